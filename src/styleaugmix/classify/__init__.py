@@ -1,0 +1,1 @@
+"""Classifiers: the methods of the comparison, their training, and prediction."""

@@ -1,0 +1,70 @@
+"""The rows of the comparison. A new augmentation is one more entry here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+from ..augment.baselines import grayscale, he_jitter, match_colour_statistics
+from ..augment.randaugment import randaugment
+from ..augment.restain import Restain
+from ..errors import InputError, listing
+from ..translation.translator import Translator
+
+
+@dataclass(frozen=True)
+class Method:
+    summary: str
+    recolour: Callable[[Tensor, float, Translator], Tensor] | None = None
+    """From uint8 NCHW images, the strength and the translator, to augmented images."""
+    strength: float = 1.0
+    search: tuple[float, float] = (0.5, 1.0)
+    """The strengths that tuning tries."""
+    strongest: float = 1.0
+    translator: Literal["given", "source", "shipped"] | None = None
+    """Which translator it uses: the user's or else the shipped one, one of the training split, or the shipped one."""
+
+
+def _restain(images: Tensor, strength: float, translator: Translator) -> Tensor:
+    return Restain(translator, strength).recolour(images)
+
+
+METHODS = {
+    "erm": Method("No colour augmentation (Deep-All)"),
+    "fish": Method("Gradient matching across the training domains"),
+    "randaugment": Method(
+        "Random generic operations, then cutout",
+        lambda x, strength, _: randaugment(x, strength),
+        2,
+        (1, 5),
+        20,
+    ),
+    "he-jitter": Method(
+        "H&E jitter on pixels in 0 to 255, as in WILDS",
+        lambda x, strength, _: he_jitter(x, strength),
+        0.1,
+        (0.02, 0.3),
+    ),
+    "he-jitter-unit": Method(
+        "H&E jitter on pixels in 0 to 1", lambda x, strength, _: he_jitter(x, strength, 1), 0.4, (0.1, 0.8)
+    ),
+    "grayscale": Method(
+        "No colour, at test time too", lambda x, strength, _: grayscale(x, strength), 1, (0.7, 1)
+    ),
+    "colour-stats": Method(
+        "The colour mean and covariance of a random tile",
+        lambda x, strength, translator: match_colour_statistics(x, translator.tile_colours, strength),
+        translator="shipped",
+    ),
+    "styleaugmix-source": Method(
+        "Restaining learned from the training split alone", _restain, translator="source"
+    ),
+    "styleaugmix": Method("Restaining learned from unrelated slides", _restain, translator="given"),
+}
+
+
+def method_named(name: str) -> Method:
+    if name not in METHODS:
+        raise InputError(f"There is no method {name!r}. Choose from {listing(METHODS)}.")
+    return METHODS[name]

@@ -1,0 +1,40 @@
+"""Scores of a classifier's probabilities, in 0 to 1."""
+
+import math
+
+import numpy as np
+
+METRICS = ("accuracy", "balanced_accuracy", "auroc")
+
+
+def class_tallies(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """For each class, how many images were right (row 0) out of how many (row 1). Tallies of parts add up."""
+    classes = probabilities.shape[1]
+    right = probabilities.argmax(1) == labels
+    return np.stack([np.bincount(labels[right], minlength=classes), np.bincount(labels, minlength=classes)])
+
+
+def accuracy(tallies: np.ndarray) -> np.ndarray:
+    return tallies[..., 0, :].sum(-1) / tallies[..., 1, :].sum(-1)
+
+
+def balanced_accuracy(tallies: np.ndarray) -> np.ndarray:
+    """The mean recall of the classes that are present."""
+    right, total = tallies[..., 0, :], tallies[..., 1, :]
+    return (right / np.maximum(total, 1)).sum(-1) / (total > 0).sum(-1)
+
+
+def auroc(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    """The mean over classes of one against the rest. Undefined for a single class."""
+    from sklearn.metrics import roc_auc_score
+
+    present = np.unique(labels)
+    if len(present) < 2:
+        return math.nan
+    return float(np.mean([roc_auc_score(labels == label, probabilities[:, label]) for label in present]))
+
+
+def all_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
+    tallies = class_tallies(labels, probabilities)
+    values = accuracy(tallies), balanced_accuracy(tallies), auroc(labels, probabilities)
+    return dict(zip(METRICS, map(float, values), strict=True))

@@ -1,0 +1,117 @@
+"""The settings of a classifier's training, and the two protocols that fill them in."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from ..augment.consistency import CONSISTENCY_WEIGHT
+from ..data.batches import usual_size
+from ..data.table import Table
+from ..errors import InputError
+from ..jobs.files import make_settings
+from .backbones import SMALL_CNN
+from .methods import method_named
+
+MAX_SIDE_PX = 2048
+Side = Annotated[int, Meta(ge=16, le=MAX_SIDE_PX)]
+Count = Annotated[int, Meta(ge=1)]
+
+
+@dataclass(frozen=True)
+class ClassifierSettings:
+    method: str = "styleaugmix"
+    protocol: Literal["standard", "wilds"] = "standard"
+    holdout: str | None = None
+    seed: int = 0
+    backbone: Annotated[str, Meta(max_length=200)] = SMALL_CNN
+    pretrained: bool = False
+    size: tuple[Side, Side] = (96, 96)
+    """The height and width that images are scaled to."""
+    crop: Side | None = None
+    """The side of the central square that the network sees."""
+    steps: Count = 3000
+    batch_size: Annotated[int, Meta(ge=2, le=65536)] = 32
+    """Images in a step, over all processes."""
+    learning_rate: Annotated[float, Meta(gt=0)] = 4e-3
+    weight_decay: Annotated[float, Meta(ge=0)] = 0.05
+    two_views: bool = True
+    """Whether each image is warped twice and both views are trained on."""
+    consistency: Annotated[float, Meta(ge=0)] = CONSISTENCY_WEIGHT
+    strength: Annotated[float, Meta(ge=0)] = 1.0
+    validate_every: Count = 1000
+    mixed_precision: bool = True
+    fish_warmup: Annotated[int, Meta(ge=0)] = 0
+    """Ordinary steps before FISH starts."""
+    fish_step: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    translator_preset: Literal["compact", "paper"] = "compact"
+    """For `styleaugmix-source`, as is `translator_steps`."""
+    translator_steps: Count | None = None
+
+
+def resolve_settings(options: dict[str, Any], train: Table) -> ClassifierSettings:
+    """Fill in what `options` leave open, from the protocol, the method and the data."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(given.get("size"), int):
+        given["size"] = (given["size"], given["size"])
+    asked = make_settings(ClassifierSettings, given)
+    method = method_named(asked.method)
+    if asked.method == "fish" and len(train.values("domain")) < 2:
+        raise InputError(
+            f"FISH needs at least two training domains, and this data has {len(train.values('domain'))}. "
+            "Add a hospital, or choose another method."
+        )
+    defaults: dict[str, Any] = {"strength": method.strength}
+    if method.recolour is None:
+        defaults["consistency"] = 0.0
+    if asked.protocol == "wilds":
+        defaults |= _wilds(asked, train, steps_given="steps" in given)
+    else:
+        defaults |= {"validate_every": math.ceil(asked.steps / 3), "fish_warmup": asked.steps // 5}
+        if asked.backbone != SMALL_CNN:
+            defaults["learning_rate"] = 3e-4 if asked.pretrained else 1e-3
+    if "size" not in given | defaults:
+        size = usual_size(train)
+        if not 16 <= min(size) <= max(size) <= MAX_SIDE_PX:
+            raise InputError(
+                f"Images of {size[0]}x{size[1]} px are outside 16 to {MAX_SIDE_PX}. Pass --size."
+            )
+        defaults["size"] = size
+    settings = make_settings(ClassifierSettings, defaults | given)
+    if settings.strength > method.strongest:
+        raise InputError(f"The strength of {settings.method} must lie in 0 to {method.strongest:g}.")
+    if settings.crop and settings.crop > min(settings.size):
+        raise InputError(
+            f"--crop {settings.crop} is larger than the images. Give at most {min(settings.size)}."
+        )
+    return settings if settings.two_views else replace(settings, consistency=0.0)
+
+
+def fish_epoch_steps(train: Table, batch_size: int) -> int:
+    """An epoch of FISH ends when its smallest domain runs out."""
+    sizes = np.bincount(train.complete("domain", "FISH").codes)
+    return len(sizes) * max(1, int(sizes.min()) // batch_size)
+
+
+def _wilds(asked: ClassifierSettings, train: Table, steps_given: bool) -> dict[str, Any]:
+    """The official Camelyon17 setting of WILDS 2.0, and for FISH the recipe that its authors published."""
+    official: dict[str, Any] = {
+        "backbone": "densenet121",
+        "two_views": asked.method.startswith("styleaugmix"),
+    }
+    if asked.method != "fish":
+        epoch = math.ceil(len(train) / asked.batch_size)
+        return official | {
+            "learning_rate": 1e-3,
+            "weight_decay": 0.01,
+            "steps": 10 * epoch,
+            "validate_every": epoch,
+        }
+    epoch = fish_epoch_steps(train, asked.batch_size)
+    warmup = min(10_000, asked.steps // 10) if steps_given else 10_000
+    return official | {
+        "learning_rate": 1e-4, "weight_decay": 0.0, "size": (224, 224), "steps": warmup + 20 * epoch,
+        "validate_every": epoch, "fish_warmup": warmup, "fish_step": 0.01 / len(train.values("domain")),
+    }  # fmt: skip

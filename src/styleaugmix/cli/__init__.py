@@ -1,0 +1,49 @@
+"""The command line: parse, call, print. Each command imports what it needs, so that `--help` is instant."""
+
+import errno
+import os
+import sys
+
+import typer
+
+from ..errors import Error
+from . import classifiers, slides, studies, translators
+
+app = typer.Typer(
+    help="Learned stain augmentation for H&E models that must work at the next hospital.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 110},
+)
+for command in (
+    studies.demo,
+    slides.tile,
+    translators.train_translator,
+    translators.preview,
+    translators.restain,
+    classifiers.train,
+    classifiers.predict,
+    studies.compare,
+    studies.audit,
+    classifiers.export,
+):
+    app.command()(command)
+app.add_typer(slides.fetch, name="fetch")
+
+
+def main() -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        app(prog_name="styleaugmix")
+    except Error as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = (
+            "Free some space, and run the same command to resume."
+            if full
+            else "Check the path and its permissions."
+        )
+        sys.exit(f"Error: {error}. {remedy}")

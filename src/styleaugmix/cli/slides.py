@@ -1,0 +1,131 @@
+"""`tile` and `fetch`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+from .options import OutFolder, Scheduler, Seed, option, with_options
+from .output import print_table
+
+if TYPE_CHECKING:
+    from ..data.tile_set import TileSet
+
+fetch = Typer(help="Download public data.", no_args_is_help=True, rich_markup_mode=None)
+
+Workers = Annotated[int | None, Option(help="Local processes. Default: one for each core.")]
+DataUrl = Annotated[
+    str | None, Option(help="Where the GDC's slides are: an API, or a template with {id} and {filename}.")
+]
+# The GDC's own client opens no more connections than this.
+_MOST_GDC_WORKERS = 8
+_TILING_OPTIONS = {
+    "tiles": option(int, "Tiles to take from each slide. Default: 100."),
+    "size": option(int, "A tile's side in pixels. Default: 128."),
+    "mpp": option(float, "The tiles' spacing in microns per pixel. Default: 1."),
+    "source_mpp": option(float, "The spacing of slides that state none."),
+}
+
+
+@with_options(**_TILING_OPTIONS)
+def tile(
+    slides: Annotated[
+        list[str], Argument(metavar="SLIDES...", help="Files, folders, URLs or a GDC manifest.")
+    ],
+    out: OutFolder,
+    seed: Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    data_url: DataUrl = None,
+    **options: Any,
+) -> None:
+    """Sample tissue tiles from slides."""
+    from ..slides.gdc import API_URL
+    from ..slides.tiling import tile_slides
+
+    tiles = tile_slides(
+        slides, out, seed=seed, workers=workers, scheduler=scheduler, data_url=data_url or API_URL, **options
+    )
+    _print_tiles(tiles, out)
+    raise Exit(bool(tiles.failures))
+
+
+@fetch.command()
+@with_options(**_TILING_OPTIONS)
+def tcga(
+    out: Annotated[Path, Option(help="The folder to write. The same command resumes in it.")] = Path("tcga"),
+    slides: Annotated[int, Option(help="How many diagnostic slides to sample.")] = 1000,
+    project: Annotated[
+        list[str] | None, Option(help="Take only this project, as in TCGA-LUAD. May be repeated.")
+    ] = None,
+    exclude_project: Annotated[
+        list[str] | None, Option(help="Leave this project out. May be repeated.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the plan and its size, and fetch no slide.")
+    ] = False,
+    seed: Seed = 0,
+    workers: Annotated[int, Option(help="Local processes, each with one connection.")] = _MOST_GDC_WORKERS,
+    scheduler: Scheduler = None,
+    api_url: Annotated[str | None, Option(help="The GDC API. Default: the public one.")] = None,
+    data_url: DataUrl = None,
+    **options: Any,
+) -> None:
+    """Tile a seeded sample of TCGA's slides, reading only the bytes that are needed."""
+    from ..jobs.files import make_settings
+    from ..slides.cutting import TilingSettings
+    from ..slides.gdc import API_URL, barcode_parts
+    from ..slides.tcga import TcgaSample, draw_candidates, estimated_bytes, fetch_tcga
+
+    sample = make_settings(
+        TcgaSample, {"slides": slides, "projects": project, "excluded_projects": exclude_project}
+    )
+    settings = make_settings(TilingSettings, options | {"seed": seed})
+    if dry_run:
+        candidates = draw_candidates(sample, seed, api_url or API_URL)
+        chosen = candidates[:slides]
+        print_table(["slide", "MB"], ([file.filename, round(file.size / 1e6)] for file in chosen))
+        sites = {barcode_parts(file.filename)["site"] for file in chosen}
+        print(
+            f"{slides} of {len(candidates)} slides, from {len(sites)} sites; {sum(f.size for f in chosen) / 1e9:.1f} GB whole."
+        )
+        print(
+            f"Up to {slides * settings.tiles} tiles, for an estimated {estimated_bytes(chosen, settings) / 1e9:.2f} GB of reads."
+        )
+        return
+    tiles = fetch_tcga(out, sample, settings, api_url or API_URL, data_url, workers, scheduler)
+    _print_tiles(tiles, out)
+    if len(tiles.slides) < slides:
+        sys.exit(
+            f"Error: only {len(tiles.slides)} of {slides} slides could be tiled, and no replacement is left."
+        )
+
+
+@fetch.command()
+def camelyon17(
+    out: OutFolder,
+    source: Annotated[
+        str, Option(help="official (a 10.7 GB archive), or mirror (Parquet on Hugging Face).")
+    ] = "official",
+    url: Annotated[
+        str | None, Option(help="Another address for the archive, or for the mirror's hub.")
+    ] = None,
+    archive_bytes: Annotated[
+        int | None, Option(min=1, help="The archive's size, if --url serves another one.")
+    ] = None,
+) -> None:
+    """Download Camelyon17-WILDS."""
+    from ..data.camelyon17 import fetch_camelyon17
+
+    fetch_camelyon17(out, source, url, archive_bytes)
+    print(f"Camelyon17-WILDS is in {out}")
+
+
+def _print_tiles(tiles: "TileSet", out: Path) -> None:
+    from ..slides.tiling import CONTACT_SHEET
+
+    for slide, cause in tiles.failures.items():
+        print(f"Left out {slide}: {cause}", file=sys.stderr)
+    look = f" Look at {out / CONTACT_SHEET}" if tiles.slides else ""
+    print(f"{sum(tiles.slides.values())} tiles from {len(tiles.slides)} slides are in {out}.{look}")

@@ -1,0 +1,112 @@
+"""`demo`, `compare` and `audit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from .options import (
+    CLASSIFIER_OPTIONS,
+    COLUMN_OPTIONS,
+    Data,
+    Holdout,
+    OutFolder,
+    Scheduler,
+    Seed,
+    Translator,
+    option,
+    with_options,
+)
+from .output import print_table
+
+if TYPE_CHECKING:
+    from ..study.results import Comparison
+
+
+def demo(
+    out: OutFolder = Path("demo"), steps: Annotated[int, Option(min=1, help="Steps for each run.")] = 500
+) -> None:
+    """Train with and without StyleAugMix on a synthetic sample."""
+    from ..study.demo import NOTE, run_demo
+
+    comparison = run_demo(out, steps)
+    print(f"{NOTE}\nThe preview is {out / 'preview.png'}. Below, test is the unseen hospital.")
+    _print_comparison(comparison)
+
+
+@with_options(**CLASSIFIER_OPTIONS)
+def compare(
+    data: Data,
+    out: OutFolder,
+    methods: Annotated[
+        str | None, Option(help="Names, separated by commas. Default: six that suit the protocol.")
+    ] = None,
+    seeds: Annotated[int | None, Option(help="Runs for each method. Default: 3, or 10 under wilds.")] = None,
+    holdout: Holdout = None,
+    each_domain: Annotated[
+        bool, Option("--each-domain", help="Hold out each domain, even if there is a test split.")
+    ] = False,
+    tune: Annotated[int, Option(help="Trials of random search for each method.")] = 0,
+    translator: Translator = None,
+    workers: Annotated[int, Option(help="Runs at once, in local processes.")] = 1,
+    scheduler: Scheduler = None,
+    **options: Any,
+) -> None:
+    """Compare methods over seeds, like the paper's Table 1."""
+    from ..jobs.hardware import Hardware
+    from ..study import comparison
+
+    result = comparison.compare(
+        data, out, methods=methods, seeds=seeds, holdout=holdout, each_domain=each_domain,
+        tune=tune, translator=translator, workers=workers, scheduler=scheduler, **options,
+    )  # fmt: skip
+    if Hardware().is_main:
+        _print_comparison(result)
+
+
+@with_options(
+    styles=option(int, "How many styles to try. Default: 24."),
+    images=option(int, "The most images to draw from the data. Default: 1000."),
+    size=option(int, "Scale images to this side. Default: the model's, or their usual size."),
+    **COLUMN_OPTIONS,
+)
+def audit(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A run folder or an ONNX file.")],
+    data: Data,
+    out: OutFolder,
+    translator: Translator = None,
+    classes: Annotated[str | None, Option(help="The model's outputs in order, separated by commas.")] = None,
+    seed: Seed = 0,
+    **options: Any,
+) -> None:
+    """Measure how far stain alone changes a model's answers."""
+    from ..study import auditing
+
+    result = auditing.audit(
+        model,
+        data,
+        out,
+        translator=translator,
+        classes=classes.split(",") if classes else None,
+        seed=seed,
+        **options,
+    )
+    print(
+        f"Restaining changed {result.flip_rate:.1%} of the answers, and {result.styles[0].flip_rate:.1%} under the worst style."
+    )
+    if result.accuracy is not None:
+        print(f"Accuracy went from {result.accuracy:.1%} to {result.restained_accuracy:.1%}.")
+    print(f"The report is {out / 'report.html'}")
+
+
+def _print_comparison(comparison: "Comparison") -> None:
+    from ..study.comparison_report import REPORT_FILE, mean_and_spread
+
+    rows = (
+        [comparison.title(m), *(mean_and_spread(comparison.by_seed(m, s)) for s in comparison.splits)]
+        for m in comparison.methods
+    )
+    print_table(["balanced accuracy", *comparison.splits], rows)
+    for method, reason in comparison.skipped.items():
+        print(f"Left out {method}. {reason}")
+    print(f"The report is {comparison.folder / REPORT_FILE}")

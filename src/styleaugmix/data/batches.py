@@ -1,0 +1,91 @@
+"""Decoded images in batches. Which rows a step gets depends only on the seed and the step."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..jobs.seeds import derive_seed
+from .decoding import resize
+from .table import Table
+
+CACHE_BYTES = 1 << 30
+
+
+class ImageCache:
+    """Keeps the first gigabyte of images that it reads. Under shuffling, eviction would gain nothing."""
+
+    def __init__(self, read: Callable[[int], np.ndarray], budget: int = CACHE_BYTES) -> None:
+        self._read = read
+        self._budget = budget
+        self._images: dict[int, np.ndarray] = {}
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        image = self._images.get(row)
+        if image is None:
+            image = self._read(row)
+            if image.nbytes <= self._budget:
+                self._budget -= image.nbytes
+                self._images[row] = image
+        return image
+
+
+class Batches:
+    """A table's images at one size, as uint8 NCHW in channels-last memory."""
+
+    def __init__(self, table: Table, size: tuple[int, int], cache_bytes: int = 0) -> None:
+        self.table = table
+        self._images = ImageCache(lambda row: resize(table.image(row), *size), cache_bytes)
+        self._most = int(np.clip(600_000 // (size[0] * size[1]), 1, 64))
+
+    def __getitem__(self, rows: Iterable[int]) -> Tensor:
+        return as_batch([self._images[int(row)] for row in rows])
+
+    def in_order(self, device: torch.device) -> Iterator[Tensor]:
+        """Every image once."""
+        most = self._most * (1 if device.type == "cpu" else 4)
+        chunks = (
+            range(start, min(start + most, len(self.table))) for start in range(0, len(self.table), most)
+        )
+        return self.ahead(chunks, device)
+
+    def ahead(self, batches: Iterable[Iterable[int]], device: torch.device) -> Iterator[Tensor]:
+        """Those batches in turn. For an accelerator, threads read them while it works."""
+        if device.type == "cpu":
+            yield from (self[rows] for rows in batches)
+            return
+        threads = min(8, torch.get_num_threads())
+        with ThreadPoolExecutor(threads) as pool:
+            waiting = []
+            for rows in batches:
+                waiting.append(pool.submit(self.__getitem__, rows))
+                if len(waiting) > 2 * threads:
+                    yield waiting.pop(0).result().to(device, non_blocking=True)
+            yield from (future.result().to(device, non_blocking=True) for future in waiting)
+
+
+class Shuffle:
+    """An endless stream of rows, in a new order for each pass."""
+
+    def __init__(self, rows: np.ndarray, *seed: object) -> None:
+        self.count = len(rows)
+        self._pass = lru_cache(2)(
+            lambda number: np.random.default_rng(derive_seed(*seed, number)).permutation(rows)
+        )
+
+    def take(self, start: int, count: int) -> np.ndarray:
+        passes, places = np.divmod(np.arange(start, start + count), self.count)
+        return np.concatenate([self._pass(int(n))[places[passes == n]] for n in np.unique(passes)])
+
+
+def as_batch(images: list[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+
+
+def usual_size(table: Table) -> tuple[int, int]:
+    """The commonest height and width in a sample of the images."""
+    return Counter(table.image(row).shape[:2] for row in table.spread(16)).most_common(1)[0][0]

@@ -1,0 +1,84 @@
+"""One spelling for each value of a column, however it was typed."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .columns import plain_name
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    "id_val": "id_val",
+}
+
+
+@dataclass(frozen=True)
+class Category:
+    """A column of names. Row i has `names[codes[i]]`, or nothing where its code is -1."""
+
+    codes: np.ndarray
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, texts: pa.ChunkedArray, is_split: bool = False) -> "Category":
+        """Group cells that differ only in case, spacing or a trailing `.0`, under their commonest spelling."""
+        encoded = pc.dictionary_encode(texts.cast(pa.large_string()).fill_null("").combine_chunks())
+        indices = encoded.indices.to_numpy()
+        spellings = [tidy(text) for text in encoded.dictionary.to_pylist()]
+        if is_split:
+            spellings = [SPLITS.get(plain_name(text), text) for text in spellings]
+        counts: Counter[str] = Counter()
+        for spelling, count in zip(spellings, np.bincount(indices).tolist(), strict=True):
+            counts[spelling] += count
+        chosen = {text.casefold(): text for text in sorted(counts, key=lambda t: (counts[t], t)) if text}
+        keys = sorted(chosen, key=_natural_order)
+        position = {key: code for code, key in enumerate(keys)}
+        recode = np.array([position.get(text.casefold(), -1) for text in spellings], np.int32)
+        return cls(recode[indices], tuple(chosen[key] for key in keys))
+
+    def __getitem__(self, rows: np.ndarray) -> "Category":
+        """The same column for some rows, with only the names that they use."""
+        codes = self.codes[rows]
+        used = np.unique(codes[codes >= 0])
+        recode = np.full(len(self.names) + 1, -1, np.int32)
+        recode[used] = np.arange(len(used))
+        return Category(recode[codes], tuple(self.names[code] for code in used))
+
+    def code_of(self, name: object) -> int | None:
+        key = name_key(name)
+        return next((code for code, known in enumerate(self.names) if known.casefold() == key), None)
+
+    def equals(self, name: object) -> np.ndarray:
+        code = self.code_of(name)
+        return np.zeros(len(self.codes), bool) if code is None else self.codes == code
+
+    def positions_in(self, names: Sequence[str]) -> np.ndarray:
+        """Where each row's name stands in `names`, or -1."""
+        position = {name_key(name): number for number, name in enumerate(names)}
+        return np.array([*(position.get(name_key(name), -1) for name in self.names), -1])[self.codes]
+
+    def texts(self) -> list[str]:
+        names = (*self.names, "")
+        return [names[code] for code in self.codes.tolist()]
+
+
+def tidy(text: str) -> str:
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]0", text)) else text
+
+
+def name_key(name: object) -> str:
+    """What two spellings of one name have in common."""
+    return tidy(str(name)).casefold()
+
+
+def _natural_order(key: str) -> tuple[int, int, str]:
+    return (0, int(key), key) if re.fullmatch(r"-?\d{1,18}", key) else (1, 0, key)

@@ -1,0 +1,1 @@
+"""What every long job shares: its folder, its files, its loop and its workers."""

@@ -1,0 +1,1 @@
+"""Whole slides: reading them, finding their tissue, tiling them, and writing them as pyramids."""

@@ -1,0 +1,1 @@
+"""Questions asked of classifiers: which method is best, and how much a model leans on stain."""

@@ -1,0 +1,33 @@
+"""The whole path on a synthetic sample, with no download."""
+
+from pathlib import Path
+
+from ..data.sheets import save_sheet
+from ..data.sources import read_table
+from ..data.synthetic import UNSEEN_HOSPITAL, write_sample
+from ..jobs.folder import claim
+from ..translation.preview import preview_sheet, varied_styles
+from ..translation.translator import Translator
+from .comparison import compare
+from .results import Comparison
+
+NOTE = "The data is synthetic: drawn tissue from three simulated hospitals. It shows how the method works, not how well."
+
+
+def run_demo(out: Path, steps: int) -> Comparison:
+    with claim(out, "demo", {"steps": steps}):
+        if not (sample := out / "sample.parquet").exists():
+            write_sample(sample)
+        table, translator = read_table(sample), Translator.load()
+        images = [table.image(row) for row in (1, len(table) // 2, len(table) - 1)]
+        save_sheet(preview_sheet(translator, images, varied_styles(translator, 6)), out / "preview.png")
+        methods = ["erm", "styleaugmix"]
+        return compare(
+            table,
+            out / "comparison",
+            methods=methods,
+            seeds=2,
+            holdout=UNSEEN_HOSPITAL,
+            steps=steps,
+            note=NOTE,
+        )

@@ -1,0 +1,1 @@
+"""StarGAN v2 for stains: its networks, losses and training, and the `Translator` that results."""

@@ -1,0 +1,59 @@
+"""The ways in which a network is told its domain."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+# A domain's vector is in few batches, so it has to move faster than the shared weights.
+_EMBEDDING_GAIN = 4.0
+
+
+class PerDomainHeads(nn.Module):
+    """StarGAN v2's own: a network for each domain. Only those that a batch names are run, or get gradients."""
+
+    def __init__(self, domains: int, make_head: Callable[[], nn.Module]) -> None:
+        super().__init__()
+        self.per_domain = nn.ModuleList(make_head() for _ in range(domains))
+
+    def forward(self, features: Tensor, domains: Tensor) -> Tensor:
+        ordered, order = domains.sort(stable=True)
+        needed, counts = ordered.unique_consecutive(return_counts=True)
+        groups = features[order].split(counts.tolist())
+        outputs = [
+            self.per_domain[domain](group) for domain, group in zip(needed.tolist(), groups, strict=True)
+        ]
+        return torch.cat(outputs)[order.argsort()]
+
+
+class EmbeddingHead(nn.Module):
+    """One network for all domains, whose input is shifted by a learned vector for each."""
+
+    def __init__(self, domains: int, features: int, head: nn.Module) -> None:
+        super().__init__()
+        self.per_domain = nn.Parameter(0.1 * torch.randn(domains, features))
+        self.head = head
+
+    def forward(self, features: Tensor, domains: Tensor) -> Tensor:
+        return self.head(torch.add(features, self.per_domain.index_select(0, domains), alpha=_EMBEDDING_GAIN))
+
+
+class SharedHead(nn.Linear):
+    """The same for every domain, so that it can read the style of a slide that it never saw."""
+
+    def forward(self, features: Tensor, domains: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(features)
+
+
+class ProjectionHead(nn.Module):
+    """One score for all domains, plus the match with a learned vector for each (Miyato and Koyama 2018)."""
+
+    def __init__(self, domains: int, features: int) -> None:
+        super().__init__()
+        self.per_domain = nn.Parameter(torch.zeros(domains, features))
+        self.shared = nn.Linear(features, 1)
+
+    def forward(self, features: Tensor, domains: Tensor) -> Tensor:
+        return self.shared(features) + (features * self.per_domain.index_select(0, domains)).sum(
+            1, keepdim=True
+        )
