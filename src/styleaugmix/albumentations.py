@@ -17,10 +17,7 @@ class Restain(albumentations.ImageOnlyTransform):
     """Restains the image, and leaves masks, boxes and keypoints alone. Arguments are as for `styleaugmix.Restain`."""
 
     def __init__(
-        self,
-        translator: str | os.PathLike[str] | Translator | None = None,
-        strength: float = 1.0,
-        p: float = 1.0,
+        self, translator: str | os.PathLike[str] | Translator | None = None, strength: float = 1.0, p: float = 1.0
     ) -> None:
         # The chance is drawn below, since the pipeline's own generator repeats itself in loader workers.
         super().__init__(p=1.0)

@@ -43,9 +43,7 @@ def consistency_loss(
     class_weights = None if class_weights is None else class_weights.to(log_p)
     mass = counted.sum() if class_weights is None else (class_weights[labels * counted] * counted).sum()
     # Dividing here, and not in `nll_loss`, gives 0 and not NaN for a batch that is all ignored.
-    cross_entropy = F.nll_loss(
-        log_p + log_q, labels, class_weights, ignore_index=ignore_index, reduction="sum"
-    )
+    cross_entropy = F.nll_loss(log_p + log_q, labels, class_weights, ignore_index=ignore_index, reduction="sum")
     log_mean = torch.logaddexp(log_p, log_q) - math.log(2)
     divergence = (log_p.exp() * (log_p - log_mean) + log_q.exp() * (log_q - log_mean)).sum(1)
     return (

@@ -1,7 +1,6 @@
 """The paper's warps: flips, quarter turns, shifts, and crop and resize."""
 
 import math
-import os
 
 import torch
 import torch.nn.functional as F
@@ -10,8 +9,7 @@ from torch import Generator, Tensor
 from ..images import WHITE
 from ..translation.randomness import uniform
 
-_AREA, _ASPECT, _MOST_SHIFT = eval(os.environ.get("AREA", "(0.75, 1.0)")), (0.8, 1.2), 0.04
-MODE = os.environ.get("MODE", "bilinear")
+_AREA, _ASPECT, _MOST_SHIFT = (0.75, 1.0), (0.8, 1.2), 0.04
 
 
 def draw_warps(images: Tensor, generator: Generator | None = None) -> Tensor:
@@ -19,8 +17,7 @@ def draw_warps(images: Tensor, generator: Generator | None = None) -> Tensor:
     count, _, height, width = images.shape
     draws = uniform((count, 7), generator, images.device)
     area, aspect = (
-        (math.log(low) + math.log(high / low) * draws[:, n]).exp()
-        for n, (low, high) in enumerate((_AREA, _ASPECT))
+        (math.log(low) + math.log(high / low) * draws[:, n]).exp() for n, (low, high) in enumerate((_AREA, _ASPECT))
     )
     sides = torch.stack([area * aspect, area / aspect], 1).sqrt()
     shifts = (2 * draws[:, 2:4] - 1) * ((1 - sides).clamp(min=0) + 2 * _MOST_SHIFT)
@@ -32,8 +29,8 @@ def draw_warps(images: Tensor, generator: Generator | None = None) -> Tensor:
 
 def warp_images(images: Tensor, warps: Tensor, crop: int | None = None) -> Tensor:
     """Warp NCHW images, keeping their dtype. With `crop`, only that many central pixels a side are made."""
-    grid = _grid(warps, *images.shape[2:], crop)
-    warped = F.grid_sample(images.float(), grid, MODE, "reflection", align_corners=False)
+    grid = _grid(warps, images.shape[2], images.shape[3], crop)
+    warped = F.grid_sample(images.float(), grid, "bilinear", "reflection", align_corners=False)
     warped = warped.clamp_(0, WHITE.get(images.dtype, 1))
     return (warped if images.is_floating_point() else warped.round_()).to(images.dtype)
 
@@ -43,24 +40,16 @@ def warp_masks(masks: Tensor, warps: Tensor) -> Tensor:
     count, channels, height, width = masks.shape
     grid = _grid(warps, height, width, None)
     places = torch.stack(
-        torch.meshgrid(
-            *(torch.arange(n, device=masks.device).float() for n in (height, width)), indexing="ij"
-        )
+        torch.meshgrid(*(torch.arange(n, device=masks.device).float() for n in (height, width)), indexing="ij")
     )
     rows, columns = (
         F.grid_sample(places.expand(count, -1, -1, -1), grid, "nearest", "reflection", False).long().unbind(1)
     )
     sources = (rows * width + columns).view(count, 1, height * width).expand(-1, channels, -1)
     # `gather` lacks the wider unsigned types, so those travel as the signed type of their size.
-    carrier = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}.get(
-        masks.dtype
-    )
+    carrier = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}.get(masks.dtype)
     flat = masks.flatten(2)
-    gathered = (
-        flat.gather(2, sources)
-        if carrier is None
-        else flat.view(carrier).gather(2, sources).view(masks.dtype)
-    )
+    gathered = flat.gather(2, sources) if carrier is None else flat.view(carrier).gather(2, sources).view(masks.dtype)
     return gathered.view(masks.shape)
 
 

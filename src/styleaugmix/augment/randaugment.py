@@ -18,18 +18,14 @@ def _enhance(enhancer: Any) -> Operation:
 
 
 def _affine(matrix: Callable[[float, int, int], tuple[float, ...]]) -> Operation:
-    return lambda image, u: image.transform(
-        image.size, Image.Transform.AFFINE, matrix(0.6 * u - 0.3, *image.size)
-    )
+    return lambda image, u: image.transform(image.size, Image.Transform.AFFINE, matrix(0.6 * u - 0.3, *image.size))
 
 
 _OPERATIONS: tuple[Operation, ...] = (
     lambda image, u: image,
     lambda image, u: ImageOps.autocontrast(image),
     lambda image, u: ImageOps.equalize(image),
-    *map(
-        _enhance, (ImageEnhance.Brightness, ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Sharpness)
-    ),
+    *map(_enhance, (ImageEnhance.Brightness, ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Sharpness)),
     lambda image, u: ImageOps.posterize(image, int(4 + 4 * u)),
     lambda image, u: ImageOps.solarize(image, int(256 * u)),
     lambda image, u: image.rotate(60 * u - 30),
@@ -44,9 +40,7 @@ def randaugment(images: Tensor, operations: float = 2) -> Tensor:
     """A flip, that many random operations (rounded), then cutout, on uint8 NCHW images."""
     draws = torch.rand(len(images), 4 + 2 * round(operations)).tolist()
     arrays = images.permute(0, 2, 3, 1).contiguous().cpu().numpy()
-    return as_batch([_augment(array, *draw) for array, draw in zip(arrays, draws, strict=True)]).to(
-        images.device
-    )
+    return as_batch([_augment(array, *draw) for array, draw in zip(arrays, draws, strict=True)]).to(images.device)
 
 
 def _augment(pixels: np.ndarray, flip: float, side: float, x: float, y: float, *draws: float) -> np.ndarray:

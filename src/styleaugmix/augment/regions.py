@@ -45,8 +45,7 @@ def with_blended_overlaps(read: ReadRegion, change: Change, width: int, height: 
                 rows = slice(max(0, y - top), min(pixels.shape[0], y + tall - top))
                 columns = slice(max(0, x - left), min(pixels.shape[1], x + wide - left))
                 there = np.s_[
-                    rows.start + top - y : rows.stop + top - y,
-                    columns.start + left - x : columns.stop + left - x,
+                    rows.start + top - y : rows.stop + top - y, columns.start + left - x : columns.stop + left - x
                 ]
                 total[there] += pixels[rows, columns] * fade[rows, columns]
                 weight[there] += fade[rows, columns]

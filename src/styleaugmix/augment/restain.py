@@ -24,10 +24,7 @@ class Restain(nn.Module):
     """
 
     def __init__(
-        self,
-        translator: str | os.PathLike[str] | Translator | None = None,
-        strength: float = 1.0,
-        p: float = 1.0,
+        self, translator: str | os.PathLike[str] | Translator | None = None, strength: float = 1.0, p: float = 1.0
     ) -> None:
         super().__init__()
         self.strength = checked_share("strength", strength)
@@ -44,9 +41,7 @@ class Restain(nn.Module):
     def recolour(self, rgb: Tensor, generator: Generator | None = None) -> Tensor:
         """`forward` without its checks, for NCHW images."""
         translator, count, generator = self.translator, rgb.shape[0], rank_generator(generator)
-        restained = translator.restain(
-            rgb, translator.sample_styles(count, generator=generator), self.strength
-        )
+        restained = translator.restain(rgb, translator.sample_styles(count, generator=generator), self.strength)
         if self.p == 1:
             return restained
         return torch.where(uniform((count, 1, 1, 1), generator, rgb.device) < self.p, restained, rgb)

@@ -59,9 +59,7 @@ def restain_files(
     model = Translator.load(translator)
     if model is not translator and model.description.architecture.preset == "paper":
         model.to(best_device())
-    job = _Restaining(
-        model, _choose_style(model, style, like, seed), checked_share("strength", strength), lossless
-    )
+    job = _Restaining(model, _choose_style(model, style, like, seed), checked_share("strength", strength), lossless)
     if source.is_dir():
         job.folder(source, out, bag)
     else:
@@ -81,18 +79,14 @@ class _Restaining:
     def folder(self, root: Path, out: Path, bag: bool) -> None:
         names = list_files(root, IMAGE_SUFFIXES | SLIDE_SUFFIXES)
         slides = {name for name in names if _is_slide(root / name)}
-        targets = {
-            name: f"{name}.tif" if name in slides and not _is_tiff(Path(name)) else name for name in names
-        }
+        targets = {name: f"{name}.tif" if name in slides and not _is_tiff(Path(name)) else name for name in names}
         if not names or len(set(targets.values())) < len(names):
             raise InputError(f"{root} holds no images, or two that would get one name. Check the folder.")
         images = [name for name in names if name not in slides]
         stain = None
         if bag and images:
             sample = images[:: len(images) // _SAMPLED_TILES + 1]
-            stain = torch.stack(
-                [self.translator.source_of(_read_image(root / name)) for name in sample]
-            ).mean(0)
+            stain = torch.stack([self.translator.source_of(_read_image(root / name)) for name in sample]).mean(0)
         settings = {
             "translator": self.translator.description.checksum,
             "style": [round(value, 3) for value in self.style.tolist()],
@@ -110,9 +104,7 @@ class _Restaining:
     def file(self, path: Path, out: Path, stain: Tensor | None = None) -> None:
         if _is_slide(path):
             if not _is_tiff(out):
-                raise InputError(
-                    f"A slide is written as a pyramidal TIFF, so --out must end in .tif, not {out.name}."
-                )
+                raise InputError(f"A slide is written as a pyramidal TIFF, so --out must end in .tif, not {out.name}.")
             with _named_slide(path) as slide:
                 width, height = slide.levels[0].width, slide.levels[0].height
                 stain = self.translator.source_of(_representative_pixels(slide, 1))
@@ -125,9 +117,7 @@ class _Restaining:
         if pixels.shape[2] == 4 and out.suffix.lower() in (".jpg", ".jpeg"):
             raise InputError(f"{path} has an alpha channel, which JPEG cannot hold. End --out in .png.")
         height, width = pixels.shape[:2]
-        read = self._regions(
-            lambda x, y, wide, tall: pixels[y : y + tall, x : x + wide, :3], width, height, stain
-        )
+        read = self._regions(lambda x, y, wide, tall: pixels[y : y + tall, x : x + wide, :3], width, height, stain)
         pixels[:, :, :3] = read(0, 0, width, height)
         options = {".jpg": _JPEG, ".jpeg": _JPEG, ".png": {"compress_level": 1}, ".webp": {"lossless": True}}
         with atomic(out) as partial:
@@ -141,9 +131,7 @@ class _Restaining:
         return (with_border if is_compact else with_blended_overlaps)(read, change, width, height)
 
 
-def _choose_style(
-    translator: Translator, style: Tensor | str | None, like: Location | None, seed: int
-) -> Tensor:
+def _choose_style(translator: Translator, style: Tensor | str | None, like: Location | None, seed: int) -> Tensor:
     if like is not None:
         if style is not None:
             raise InputError("Give --style or --like, not both.")

@@ -38,9 +38,7 @@ class StyleAugMix(nn.Module):
         self.restain = Restain(translator, strength, p)
         self.shared_warp = shared_warp
 
-    def forward(
-        self, images: Any, masks: Any = None, *, generator: Generator | None = None
-    ) -> tuple[Any, Any]:
+    def forward(self, images: Any, masks: Any = None, *, generator: Generator | None = None) -> tuple[Any, Any]:
         """With `masks`, each view is an (images, masks) pair. Masks are laid out as the images, channels optional."""
         batch, generator = unpack(images), rank_generator(generator)
         shared = masks is not None if self.shared_warp is None else self.shared_warp
@@ -49,9 +47,7 @@ class StyleAugMix(nn.Module):
             if view == 0 or not shared:
                 warps = draw_warps(batch.rgb, generator)
                 rgb = warp_images(batch.rgb, warps)
-                warped = batch._replace(
-                    alpha=None if batch.alpha is None else warp_images(batch.alpha, warps)
-                )
+                warped = batch._replace(alpha=None if batch.alpha is None else warp_images(batch.alpha, warps))
             restained = warped.restore(self.restain.recolour(rgb, generator))
             views.append(restained if masks is None else (restained, _warp_like(masks, batch, warps)))
         return views[0], views[1]

@@ -35,9 +35,7 @@ def export_onnx(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> N
         module = classifier = Classifier.load(model)
         size = classifier.description.settings.size
         inputs = {
-            "images": torch.zeros(
-                2, 3, *(side + 8 * bool(classifier.description.settings.crop) for side in size)
-            )
+            "images": torch.zeros(2, 3, *(side + 8 * bool(classifier.description.settings.crop) for side in size))
         }
         output, about = "logits", {"classes": classifier.description.classes, "size": size}
     else:

@@ -34,8 +34,7 @@ class FishTrainer(ClassifierTrainer):
         self._epoch_steps = fish_epoch_steps(train, self.settings.batch_size)
         self._shuffles = lru_cache(2)(
             lambda epoch: [
-                Shuffle(np.flatnonzero(domains == d), self.settings.seed, epoch, d)
-                for d in range(self._domains)
+                Shuffle(np.flatnonzero(domains == d), self.settings.seed, epoch, d) for d in range(self._domains)
             ]
         )
 
@@ -45,17 +44,13 @@ class FishTrainer(ClassifierTrainer):
             return super().rows(step)
         epoch, within = divmod(step - settings.fish_warmup, self._epoch_steps)
         visit, turn = divmod(within, self._domains)
-        domain = np.random.default_rng(derive_seed(settings.seed, epoch, visit)).permutation(self._domains)[
-            turn
-        ]
+        domain = np.random.default_rng(derive_seed(settings.seed, epoch, visit)).permutation(self._domains)[turn]
         return self._shuffles(epoch)[domain].take(visit * settings.batch_size, settings.batch_size)
 
     def validates_after(self, done: int) -> bool:
         # Between outer updates the weights are only provisional, so validation waits for the next one.
         taken = done - self.settings.fish_warmup
-        return (
-            taken > 0 and taken % self._domains == 0 and taken % self.settings.validate_every < self._domains
-        )
+        return taken > 0 and taken % self._domains == 0 and taken % self.settings.validate_every < self._domains
 
     def update(self, step: int) -> Tensor:
         taken = step - self.settings.fish_warmup

@@ -11,9 +11,7 @@ from .classifier import MAX_CLASSES
 
 def class_numbers(table: Table, classes: Sequence[str]) -> np.ndarray:
     """Each row's position in `classes`, or -1 where it has no label or an unknown one."""
-    return (
-        table.columns["label"].positions_in(classes) if "label" in table.columns else np.full(len(table), -1)
-    )
+    return table.columns["label"].positions_in(classes) if "label" in table.columns else np.full(len(table), -1)
 
 
 def training_classes(parts: dict[str, Table]) -> tuple[str, ...]:

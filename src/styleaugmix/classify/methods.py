@@ -34,32 +34,21 @@ METHODS = {
     "erm": Method("No colour augmentation (Deep-All)"),
     "fish": Method("Gradient matching across the training domains"),
     "randaugment": Method(
-        "Random generic operations, then cutout",
-        lambda x, strength, _: randaugment(x, strength),
-        2,
-        (1, 5),
-        20,
+        "Random generic operations, then cutout", lambda x, strength, _: randaugment(x, strength), 2, (1, 5), 20
     ),
     "he-jitter": Method(
-        "H&E jitter on pixels in 0 to 255, as in WILDS",
-        lambda x, strength, _: he_jitter(x, strength),
-        0.1,
-        (0.02, 0.3),
+        "H&E jitter on pixels in 0 to 255, as in WILDS", lambda x, strength, _: he_jitter(x, strength), 0.1, (0.02, 0.3)
     ),
     "he-jitter-unit": Method(
         "H&E jitter on pixels in 0 to 1", lambda x, strength, _: he_jitter(x, strength, 1), 0.4, (0.1, 0.8)
     ),
-    "grayscale": Method(
-        "No colour, at test time too", lambda x, strength, _: grayscale(x, strength), 1, (0.7, 1)
-    ),
+    "grayscale": Method("No colour, at test time too", lambda x, strength, _: grayscale(x, strength), 1, (0.7, 1)),
     "colour-stats": Method(
         "The colour mean and covariance of a random tile",
         lambda x, strength, translator: match_colour_statistics(x, translator.tile_colours, strength),
         translator="shipped",
     ),
-    "styleaugmix-source": Method(
-        "Restaining learned from the training split alone", _restain, translator="source"
-    ),
+    "styleaugmix-source": Method("Restaining learned from the training split alone", _restain, translator="source"),
     "styleaugmix": Method("Restaining learned from unrelated slides", _restain, translator="given"),
 }
 

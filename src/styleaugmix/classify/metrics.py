@@ -14,14 +14,14 @@ def class_tallies(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(labels[right], minlength=classes), np.bincount(labels, minlength=classes)])
 
 
-def accuracy(tallies: np.ndarray) -> np.ndarray:
-    return tallies[..., 0, :].sum(-1) / tallies[..., 1, :].sum(-1)
+def accuracy(tallies: np.ndarray) -> float:
+    return float(tallies[0].sum() / tallies[1].sum())
 
 
-def balanced_accuracy(tallies: np.ndarray) -> np.ndarray:
+def balanced_accuracy(tallies: np.ndarray) -> float:
     """The mean recall of the classes that are present."""
-    right, total = tallies[..., 0, :], tallies[..., 1, :]
-    return (right / np.maximum(total, 1)).sum(-1) / (total > 0).sum(-1)
+    right, total = tallies[:, tallies[1] > 0]
+    return float((right / total).mean())
 
 
 def auroc(labels: np.ndarray, probabilities: np.ndarray) -> float:
@@ -36,5 +36,6 @@ def auroc(labels: np.ndarray, probabilities: np.ndarray) -> float:
 
 def all_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
     tallies = class_tallies(labels, probabilities)
-    values = accuracy(tallies), balanced_accuracy(tallies), auroc(labels, probabilities)
-    return dict(zip(METRICS, map(float, values), strict=True))
+    return dict(
+        zip(METRICS, (accuracy(tallies), balanced_accuracy(tallies), auroc(labels, probabilities)), strict=True)
+    )

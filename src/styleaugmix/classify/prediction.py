@@ -61,9 +61,7 @@ def predict(
         }
     )
     if out is not None:
-        rows = (
-            row for batch in result.to_batches(65536) for row in zip(*batch.to_pydict().values(), strict=True)
-        )
+        rows = (row for batch in result.to_batches(65536) for row in zip(*batch.to_pydict().values(), strict=True))
         write_csv(Path(out), result.column_names, rows)
     return result
 
@@ -81,13 +79,9 @@ def scores_by_group(predictions: pa.Table) -> dict[str, dict[str, float]]:
     labels = table.pop("label").positions_in([name.removeprefix("score_") for name in names])
     probabilities = np.stack([predictions[name].to_numpy() for name in names], 1)
     groups = np.array(
-        [" ".join(parts) for parts in zip(*(c.texts() for c in table.values()), strict=True)]
-        or ["all"] * len(labels)
+        [" ".join(parts) for parts in zip(*(c.texts() for c in table.values()), strict=True)] or ["all"] * len(labels)
     )
-    masks = {
-        str(group): (groups == group) & (labels >= 0)
-        for group in np.unique(groups[labels >= 0])[:_MOST_GROUPS]
-    }
+    masks = {str(group): (groups == group) & (labels >= 0) for group in np.unique(groups[labels >= 0])[:_MOST_GROUPS]}
     return {group: all_metrics(labels[mask], probabilities[mask]) for group, mask in masks.items()}
 
 

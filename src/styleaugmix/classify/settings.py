@@ -32,14 +32,14 @@ class ClassifierSettings:
     """The height and width that images are scaled to."""
     crop: Side | None = None
     """The side of the central square that the network sees."""
-    steps: Count = 3000
+    steps: Count = 5000
     batch_size: Annotated[int, Meta(ge=2, le=65536)] = 32
     """Images in a step, over all processes."""
     learning_rate: Annotated[float, Meta(gt=0)] = 4e-3
     weight_decay: Annotated[float, Meta(ge=0)] = 0.05
     two_views: bool = True
     """Whether each image is warped twice and both views are trained on."""
-    consistency: Annotated[float, Meta(ge=0)] = CONSISTENCY_WEIGHT
+    consistency: Annotated[float, Meta(ge=0)] = 4.0
     strength: Annotated[float, Meta(ge=0)] = 1.0
     validate_every: Count = 1000
     mixed_precision: bool = True
@@ -64,28 +64,24 @@ def resolve_settings(options: dict[str, Any], train: Table) -> ClassifierSetting
             "Add a hospital, or choose another method."
         )
     defaults: dict[str, Any] = {"strength": method.strength}
-    if method.recolour is None:
-        defaults["consistency"] = 0.0
     if asked.protocol == "wilds":
         defaults |= _wilds(asked, train, steps_given="steps" in given)
     else:
         defaults |= {"validate_every": math.ceil(asked.steps / 3), "fish_warmup": asked.steps // 5}
         if asked.backbone != SMALL_CNN:
             defaults["learning_rate"] = 3e-4 if asked.pretrained else 1e-3
+    if method.recolour is None:
+        defaults["consistency"] = 0.0
     if "size" not in given | defaults:
         size = usual_size(train)
         if not 16 <= min(size) <= max(size) <= MAX_SIDE_PX:
-            raise InputError(
-                f"Images of {size[0]}x{size[1]} px are outside 16 to {MAX_SIDE_PX}. Pass --size."
-            )
+            raise InputError(f"Images of {size[0]}x{size[1]} px are outside 16 to {MAX_SIDE_PX}. Pass --size.")
         defaults["size"] = size
     settings = make_settings(ClassifierSettings, defaults | given)
     if settings.strength > method.strongest:
         raise InputError(f"The strength of {settings.method} must lie in 0 to {method.strongest:g}.")
     if settings.crop and settings.crop > min(settings.size):
-        raise InputError(
-            f"--crop {settings.crop} is larger than the images. Give at most {min(settings.size)}."
-        )
+        raise InputError(f"--crop {settings.crop} is larger than the images. Give at most {min(settings.size)}.")
     return settings if settings.two_views else replace(settings, consistency=0.0)
 
 
@@ -100,15 +96,11 @@ def _wilds(asked: ClassifierSettings, train: Table, steps_given: bool) -> dict[s
     official: dict[str, Any] = {
         "backbone": "densenet121",
         "two_views": asked.method.startswith("styleaugmix"),
+        "consistency": CONSISTENCY_WEIGHT,
     }
     if asked.method != "fish":
         epoch = math.ceil(len(train) / asked.batch_size)
-        return official | {
-            "learning_rate": 1e-3,
-            "weight_decay": 0.01,
-            "steps": 10 * epoch,
-            "validate_every": epoch,
-        }
+        return official | {"learning_rate": 1e-3, "weight_decay": 0.01, "steps": 10 * epoch, "validate_every": epoch}
     epoch = fish_epoch_steps(train, asked.batch_size)
     warmup = min(10_000, asked.steps // 10) if steps_given else 10_000
     return official | {

@@ -42,12 +42,7 @@ class ClassifierTrainer(Trainer):
     best_step: Tensor
 
     def __init__(
-        self,
-        model: Classifier,
-        train: Table,
-        validation: Table,
-        translator: Translator | None,
-        hardware: Hardware,
+        self, model: Classifier, train: Table, validation: Table, translator: Translator | None, hardware: Hardware
     ) -> None:
         super().__init__()
         self.settings = settings = model.description.settings
@@ -58,9 +53,7 @@ class ClassifierTrainer(Trainer):
         self.register_buffer("best_step", torch.tensor(0))
         self.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         translator = translator and translator.to(hardware.device)
-        self._augment = lambda images: augmented(
-            images, settings, translator
-        )  # not a submodule, so not saved
+        self._augment = lambda images: augmented(images, settings, translator)  # not a submodule, so not saved
         self._autocast = hardware.autocast if settings.mixed_precision else nullcontext
 
         self._batches = Batches(train, settings.size, CACHE_BYTES)
@@ -93,26 +86,20 @@ class ClassifierTrainer(Trainer):
     def update(self, step: int) -> Tensor:
         settings, hardware, optimiser = self.settings, self.hardware, self.optimisers["model"]
         if self._stream is None:
-            self._stream = self._batches.ahead(
-                map(self._own_rows, range(step, settings.steps)), hardware.device
-            )
+            self._stream = self._batches.ahead(map(self._own_rows, range(step, settings.steps)), hardware.device)
         views = self._augment(next(self._stream))
         labels = self._labels[self._own_rows(step)].to(hardware.device, non_blocking=True)
         with self._autocast():
             logits = self.model.logits(views)  # both views in one batch, so they share batch-norm statistics
         if settings.two_views:
             first, second = logits.chunk(2)
-            loss = consistency_loss(
-                first, second, labels, settings.consistency, class_weights=self._class_weights
-            )
+            loss = consistency_loss(first, second, labels, settings.consistency, class_weights=self._class_weights)
         else:
             loss = F.cross_entropy(logits, labels, self._class_weights)
         loss.backward()
         hardware.average_gradients(self.model.parameters())
         if settings.protocol == "standard":
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * _rate_share(
-                (step + 0.5) / settings.steps
-            )
+            optimiser.param_groups[0]["lr"] = settings.learning_rate * _rate_share((step + 0.5) / settings.steps)
         optimiser.step()
         optimiser.zero_grad()
         hardware.average(buffer for buffer in self.model.buffers() if buffer.is_floating_point())

@@ -10,7 +10,7 @@ import torch
 
 from ..data.columns import Columns
 from ..data.sources import Data, read_table
-from ..data.splits import split_table, with_validation
+from ..data.splits import HELD_OUT, split_table, with_validation
 from ..data.table import Table
 from ..errors import InputError
 from ..jobs.files import read_record
@@ -86,18 +86,14 @@ def train_source_translator(train_part: Table, out: Path, settings: ClassifierSe
     """The paper's Camelyon17 variant: the training hospitals are the domains, where there are several."""
     if len(train_part.values("domain")) > 1:
         train_part = train_part.with_column("stain", train_part.complete("domain", "styleaugmix-source"))
-    return train_translator(
-        train_part, out, preset=settings.translator_preset, steps=settings.translator_steps
-    )
+    return train_translator(train_part, out, preset=settings.translator_preset, steps=settings.translator_steps)
 
 
-def fit(
-    parts: dict[str, Table], out: Path, settings: ClassifierSettings, translator: Translator | None
-) -> Run:
+def fit(parts: dict[str, Table], out: Path, settings: ClassifierSettings, translator: Translator | None) -> Run:
     hardware, classes = Hardware(), training_classes(parts)
     if settings.batch_size % hardware.processes:
         raise InputError(f"--batch-size must be a multiple of the {hardware.processes} processes.")
-    held_out = {name: parts[name] for name in ("id_val", "val", "test") if name in parts}
+    held_out = {name: parts[name] for name in HELD_OUT if name in parts}
     job = {
         **asdict(settings),
         "data": {name: part.fingerprint() for name, part in parts.items()},
@@ -112,17 +108,11 @@ def fit(
             (out / CHECKPOINT_FILE).unlink(missing_ok=True)
             if not (out / _PROBABILITIES_FILE).exists():
                 classifier = Classifier.load(out).to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-                scored = {
-                    name: torch.from_numpy(probabilities_of(classifier, part))
-                    for name, part in held_out.items()
-                }
+                scored = {name: torch.from_numpy(probabilities_of(classifier, part)) for name, part in held_out.items()}
                 save_tensors(out / _PROBABILITIES_FILE, scored)
     saved = load_tensors(out / _PROBABILITIES_FILE)
     probabilities = {name: saved[name].numpy().copy() for name in held_out}
-    scores = {
-        name: all_metrics(class_numbers(part, classes), probabilities[name])
-        for name, part in held_out.items()
-    }
+    scores = {name: all_metrics(class_numbers(part, classes), probabilities[name]) for name, part in held_out.items()}
     return Run(out, read_record(out / RUN_FILE, "run", RunDescription), probabilities, scores)
 
 
@@ -135,9 +125,7 @@ def _untrained(description: RunDescription) -> Classifier:
         with torch.no_grad():
             model.eval()(torch.zeros(1, 3, *settings.size))
     except (RuntimeError, AssertionError) as error:
-        raise InputError(
-            f"{settings.backbone} cannot take images of this size ({error}). Try --size 224."
-        ) from error
+        raise InputError(f"{settings.backbone} cannot take images of this size ({error}). Try --size 224.") from error
     return model.train()
 
 

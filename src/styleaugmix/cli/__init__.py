@@ -42,8 +42,6 @@ def main() -> None:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = (
-            "Free some space, and run the same command to resume."
-            if full
-            else "Check the path and its permissions."
+            "Free some space, and run the same command to resume." if full else "Check the path and its permissions."
         )
         sys.exit(f"Error: {error}. {remedy}")

@@ -18,12 +18,10 @@ from .options import (
 )
 from .output import print_scores
 
-_METHODS = "erm, fish, randaugment, he-jitter, he-jitter-unit, grayscale, colour-stats, styleaugmix-source or styleaugmix."
+_METHODS = "Or erm, fish, randaugment, he-jitter, he-jitter-unit, grayscale, colour-stats, styleaugmix-source."
 
 
-@with_options(
-    strength=option(float, "The augmentation's strength. Default: the method's."), **CLASSIFIER_OPTIONS
-)
+@with_options(strength=option(float, "The augmentation's strength. Default: the method's."), **CLASSIFIER_OPTIONS)
 def train(
     data: Data,
     out: OutFolder,
@@ -37,9 +35,7 @@ def train(
     from ..classify.training import train_classifier
     from ..jobs.hardware import Hardware
 
-    run = train_classifier(
-        data, out, holdout=holdout, method=method, translator=translator, seed=seed, **options
-    )
+    run = train_classifier(data, out, holdout=holdout, method=method, translator=translator, seed=seed, **options)
     if Hardware().is_main:
         print_scores("split", run.scores)
         print(f"Saved the classifier of step {run.description.selected_step} in {out}")

@@ -12,9 +12,7 @@ from ..data.columns import Columns
 
 Data = Annotated[
     list[Path],
-    Argument(
-        metavar="DATA...", help="A WILDS folder, Parquet files, a CSV, a folder of images, or a tile set."
-    ),
+    Argument(metavar="DATA...", help="A WILDS folder, Parquet files, a CSV, a folder of images, or a tile set."),
 ]
 OutFolder = Annotated[Path, Option("--out", help="The folder to write. The same command resumes in it.")]
 Translator = Annotated[
@@ -36,9 +34,7 @@ def with_options(**extra: Any) -> Callable[[Callable[..., None]], Callable[..., 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(**given: Any) -> None:
-            named = {
-                name.removesuffix("_column"): given.pop(name) for name in extra if name in COLUMN_OPTIONS
-            }
+            named = {name.removesuffix("_column"): given.pop(name) for name in extra if name in COLUMN_OPTIONS}
             command(**given, **({"columns": Columns(**named)} if named else {}))
 
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
@@ -68,7 +64,7 @@ CLASSIFIER_OPTIONS = {
     "protocol": option(str, "standard (default), or wilds for the official Camelyon17 setting."),
     "backbone": option(str, "small-cnn (default), or any timm model."),
     "pretrained": option(bool, "Start from timm's pretrained weights."),
-    "steps": option(int, "Training steps. Default: 3000, or the protocol's."),
+    "steps": option(int, "Training steps. Default: 5000, or the protocol's."),
     "batch_size": option(int, "Images in a step, over all processes. Default: 32."),
     "learning_rate": option(float, "Default: by backbone and protocol."),
     "weight_decay": option(float, "Default: by protocol."),

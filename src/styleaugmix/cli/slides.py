@@ -30,9 +30,7 @@ _TILING_OPTIONS = {
 
 @with_options(**_TILING_OPTIONS)
 def tile(
-    slides: Annotated[
-        list[str], Argument(metavar="SLIDES...", help="Files, folders, URLs or a GDC manifest.")
-    ],
+    slides: Annotated[list[str], Argument(metavar="SLIDES...", help="Files, folders, URLs or a GDC manifest.")],
     out: OutFolder,
     seed: Seed = 0,
     workers: Workers = None,
@@ -59,12 +57,8 @@ def tcga(
     project: Annotated[
         list[str] | None, Option(help="Take only this project, as in TCGA-LUAD. May be repeated.")
     ] = None,
-    exclude_project: Annotated[
-        list[str] | None, Option(help="Leave this project out. May be repeated.")
-    ] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Show the plan and its size, and fetch no slide.")
-    ] = False,
+    exclude_project: Annotated[list[str] | None, Option(help="Leave this project out. May be repeated.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and its size, and fetch no slide.")] = False,
     seed: Seed = 0,
     workers: Annotated[int, Option(help="Local processes, each with one connection.")] = _MOST_GDC_WORKERS,
     scheduler: Scheduler = None,
@@ -78,28 +72,23 @@ def tcga(
     from ..slides.gdc import API_URL, barcode_parts
     from ..slides.tcga import TcgaSample, draw_candidates, estimated_bytes, fetch_tcga
 
-    sample = make_settings(
-        TcgaSample, {"slides": slides, "projects": project, "excluded_projects": exclude_project}
-    )
+    sample = make_settings(TcgaSample, {"slides": slides, "projects": project, "excluded_projects": exclude_project})
     settings = make_settings(TilingSettings, options | {"seed": seed})
     if dry_run:
         candidates = draw_candidates(sample, seed, api_url or API_URL)
         chosen = candidates[:slides]
         print_table(["slide", "MB"], ([file.filename, round(file.size / 1e6)] for file in chosen))
+        whole, read = sum(file.size for file in chosen) / 1e9, estimated_bytes(chosen, settings) / 1e9
         sites = {barcode_parts(file.filename)["site"] for file in chosen}
+        print(f"{slides} of {len(candidates)} slides, from {len(sites)} sites.")
         print(
-            f"{slides} of {len(candidates)} slides, from {len(sites)} sites; {sum(f.size for f in chosen) / 1e9:.1f} GB whole."
-        )
-        print(
-            f"Up to {slides * settings.tiles} tiles, for an estimated {estimated_bytes(chosen, settings) / 1e9:.2f} GB of reads."
+            f"They hold {whole:.1f} GB. Up to {slides * settings.tiles} tiles take an estimated {read:.2f} GB of reads."
         )
         return
     tiles = fetch_tcga(out, sample, settings, api_url or API_URL, data_url, workers, scheduler)
     _print_tiles(tiles, out)
     if len(tiles.slides) < slides:
-        sys.exit(
-            f"Error: only {len(tiles.slides)} of {slides} slides could be tiled, and no replacement is left."
-        )
+        sys.exit(f"Error: only {len(tiles.slides)} of {slides} slides could be tiled, and no replacement is left.")
 
 
 @fetch.command()
@@ -108,12 +97,8 @@ def camelyon17(
     source: Annotated[
         str, Option(help="official (a 10.7 GB archive), or mirror (Parquet on Hugging Face).")
     ] = "official",
-    url: Annotated[
-        str | None, Option(help="Another address for the archive, or for the mirror's hub.")
-    ] = None,
-    archive_bytes: Annotated[
-        int | None, Option(min=1, help="The archive's size, if --url serves another one.")
-    ] = None,
+    url: Annotated[str | None, Option(help="Another address for the archive, or for the mirror's hub.")] = None,
+    archive_bytes: Annotated[int | None, Option(min=1, help="The archive's size, if --url serves another one.")] = None,
 ) -> None:
     """Download Camelyon17-WILDS."""
     from ..data.camelyon17 import fetch_camelyon17

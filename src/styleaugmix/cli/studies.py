@@ -23,9 +23,7 @@ if TYPE_CHECKING:
     from ..study.results import Comparison
 
 
-def demo(
-    out: OutFolder = Path("demo"), steps: Annotated[int, Option(min=1, help="Steps for each run.")] = 500
-) -> None:
+def demo(out: OutFolder = Path("demo"), steps: Annotated[int, Option(min=1, help="Steps for each run.")] = 500) -> None:
     """Train with and without StyleAugMix on a synthetic sample."""
     from ..study.demo import NOTE, run_demo
 
@@ -83,16 +81,10 @@ def audit(
     from ..study import auditing
 
     result = auditing.audit(
-        model,
-        data,
-        out,
-        translator=translator,
-        classes=classes.split(",") if classes else None,
-        seed=seed,
-        **options,
+        model, data, out, translator=translator, classes=classes.split(",") if classes else None, seed=seed, **options
     )
     print(
-        f"Restaining changed {result.flip_rate:.1%} of the answers, and {result.styles[0].flip_rate:.1%} under the worst style."
+        f"Restaining changed {result.flip_rate:.1%} of the answers; the worst style, {result.styles[0].flip_rate:.1%}."
     )
     if result.accuracy is not None:
         print(f"Accuracy went from {result.accuracy:.1%} to {result.restained_accuracy:.1%}.")

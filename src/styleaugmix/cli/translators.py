@@ -25,8 +25,7 @@ _MOST_PREVIEWED = 12
     perceptual_weight=option(float, "The weight of the VGG16 loss. Default: 1 for paper, 0 for compact."),
     perceptual_layer=option(str, "Its layer. Default: relu5_3."),
     licence=option(str, "The licence to record in the description."),
-    **COLUMN_OPTIONS
-    | {"domain_column": option(str, "The column whose values are the domains. Default: the slide.")},
+    **COLUMN_OPTIONS | {"domain_column": option(str, "The column whose values are the domains. Default: the slide.")},
 )
 def train_translator(
     data: Data,
@@ -41,21 +40,16 @@ def train_translator(
     from ..translation import training
 
     options["columns"] = replace(options["columns"], stain=options["columns"].domain, domain=None)
-    description = training.train_translator(
-        data, out, init=init, holdout=holdout, seed=seed, **options
-    ).description
+    description = training.train_translator(data, out, init=init, holdout=holdout, seed=seed, **options).description
     if Hardware().is_main:
         print_table(
-            ["measure", "value"],
-            ((name, "n/a" if v is None else v) for name, v in description.quality.items()),
+            ["measure", "value"], ((name, "n/a" if v is None else v) for name, v in description.quality.items())
         )
         print(f"Saved a translator of {len(description.domains)} domains in {out}. Look at {out / 'samples'}")
 
 
 def preview(
-    images: Annotated[
-        list[Path], Argument(metavar="IMAGE...", help="Images, or any DATA to take a few from.")
-    ],
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Images, or any DATA to take a few from.")],
     out: Annotated[Path, Option(help="The sheet to write.")] = Path("sheet.png"),
     translator: Translator = None,
     styles: Annotated[int, Option(min=1, max=64, help="How many styles to draw.")] = 6,
@@ -80,14 +74,10 @@ def restain(
     source: Annotated[Path, Argument(metavar="INPUT", help="An image, a folder or a whole slide.")],
     out: Annotated[Path, Option(help="The image, folder or .tif to write.")],
     translator: Translator = None,
-    style: Annotated[
-        str | None, Option(help="A style's name, or a saved .json. Default: a random one.")
-    ] = None,
+    style: Annotated[str | None, Option(help="A style's name, or a saved .json. Default: a random one.")] = None,
     like: Annotated[Path | None, Option(help="A reference image or slide whose stain to take.")] = None,
     strength: Annotated[float, Option(help="From 0, no change, to 1.")] = 1.0,
-    bag: Annotated[
-        bool, Option("--bag", help="The folder is tiles of one slide: give them one colour map.")
-    ] = False,
+    bag: Annotated[bool, Option("--bag", help="The folder is tiles of one slide: give them one colour map.")] = False,
     lossless: Annotated[bool, Option("--lossless", help="Compress a slide with Deflate, not JPEG.")] = False,
     save_style: Annotated[Path | None, Option(help="Also write the style to this .json.")] = None,
     seed: Seed = 0,

@@ -48,9 +48,7 @@ class Batches:
     def in_order(self, device: torch.device) -> Iterator[Tensor]:
         """Every image once."""
         most = self._most * (1 if device.type == "cpu" else 4)
-        chunks = (
-            range(start, min(start + most, len(self.table))) for start in range(0, len(self.table), most)
-        )
+        chunks = (range(start, min(start + most, len(self.table))) for start in range(0, len(self.table), most))
         return self.ahead(chunks, device)
 
     def ahead(self, batches: Iterable[Iterable[int]], device: torch.device) -> Iterator[Tensor]:
@@ -73,9 +71,7 @@ class Shuffle:
 
     def __init__(self, rows: np.ndarray, *seed: object) -> None:
         self.count = len(rows)
-        self._pass = lru_cache(2)(
-            lambda number: np.random.default_rng(derive_seed(*seed, number)).permutation(rows)
-        )
+        self._pass = lru_cache(2)(lambda number: np.random.default_rng(derive_seed(*seed, number)).permutation(rows))
 
     def take(self, start: int, count: int) -> np.ndarray:
         passes, places = np.divmod(np.arange(start, start + count), self.count)

@@ -18,9 +18,7 @@ MIRROR_REPO, MIRROR_REVISION = "wltjr1007/Camelyon17-WILDS", "d784d5344ba6c967f8
 _MOST_EXPANSION = 20
 
 
-def fetch_camelyon17(
-    out: Path, source: str = "official", url: str | None = None, size: int | None = None
-) -> None:
+def fetch_camelyon17(out: Path, source: str = "official", url: str | None = None, size: int | None = None) -> None:
     """`url` replaces the archive's address, or the mirror's hub. `size` is the archive's, in bytes."""
     if source not in ("official", "mirror"):
         raise InputError(f"There is no source {source!r}. Choose official or mirror.")
@@ -87,8 +85,6 @@ def _fetch_mirror(out: Path, endpoint: str | None) -> None:
         raise JobError(f"{MIRROR_REPO} lists no Parquet files.")
     # Until every file is there the folder is hidden, so that no one trains on part of the data.
     for file in files:
-        url = hf_hub_url(
-            MIRROR_REPO, file.path, repo_type="dataset", revision=MIRROR_REVISION, endpoint=endpoint
-        )
+        url = hf_hub_url(MIRROR_REPO, file.path, repo_type="dataset", revision=MIRROR_REVISION, endpoint=endpoint)
         download(url, out / ".data" / Path(file.path).name, file.size, file.lfs.sha256 if file.lfs else None)
     (out / ".data").rename(out / "data")

@@ -26,9 +26,7 @@ def open_image(content: bytes, where: Callable[[], str]) -> Image.Image:
             f"{where()} is over the limit of {MAX_FILE_PIXELS:,} pixels. Cut it up with `styleaugmix tile`."
         ) from None
     except (OSError, ValueError, SyntaxError) as error:
-        raise InputError(
-            f"{where()} is damaged, or not a PNG, JPEG or TIFF image. Replace or remove it."
-        ) from error
+        raise InputError(f"{where()} is damaged, or not a PNG, JPEG or TIFF image. Replace or remove it.") from error
     if image.mode != "P" and Image.getmodebase(image.mode) == "L":
         raise InputError(f"{where()} is grey, so it has no stain. Use the RGB original, or remove it.")
     return image

@@ -19,13 +19,9 @@ def list_files(root: Path, suffixes: Container[str]) -> list[str]:
     found, seen = [], set()
     for folder, folders, names in os.walk(root, followlinks=True):
         seen.add(os.path.realpath(folder))
-        folders[:] = [
-            n for n in folders if not _is_litter(n) and os.path.realpath(f"{folder}/{n}") not in seen
-        ]
+        folders[:] = [n for n in folders if not _is_litter(n) and os.path.realpath(f"{folder}/{n}") not in seen]
         prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
-        found += [
-            prefix + n for n in names if not _is_litter(n) and os.path.splitext(n)[1].lower() in suffixes
-        ]
+        found += [prefix + n for n in names if not _is_litter(n) and os.path.splitext(n)[1].lower() in suffixes]
     return sorted(found)
 
 

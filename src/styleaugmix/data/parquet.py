@@ -46,10 +46,14 @@ class ParquetStore:
         return len(self._names)
 
     def name(self, row: int) -> str:
-        return self._names[int(row)].as_py() or "{0.name}#{1}".format(*self._position(row))
+        if name := self._names[int(row)].as_py():
+            return name
+        path, number = self._position(row)
+        return f"{path.name}#{number}"
 
     def where(self, row: int) -> str:
-        return "Row {1} of {0}".format(*self._position(row))
+        path, number = self._position(row)
+        return f"Row {number} of {path}"
 
     def read(self, row: int) -> bytes:
         with self._lock:
@@ -70,7 +74,7 @@ class ParquetStore:
     def _copy_group(self, group: int) -> None:
         path, column, number, _ = self._groups[group]
         offset = self._copy.seek(0, 2)
-        lengths = []
+        lengths: list[int] = []
         for images in image_batches(path, column, number):
             self._copy.write(b"".join(images))
             lengths += map(len, images)
@@ -79,9 +83,7 @@ class ParquetStore:
         spans[:, 0] = offset + np.cumsum(lengths) - lengths
 
 
-def read_parquet(
-    paths: Sequence[Path], columns: Columns, extra: Sequence[str] = ()
-) -> tuple[Table, pa.Table]:
+def read_parquet(paths: Sequence[Path], columns: Columns, extra: Sequence[str] = ()) -> tuple[Table, pa.Table]:
     """The files as one table, and beside it the columns called `extra`, where they exist."""
     groups, sizes, parts, files = [], [], [], []
     for path in paths:
@@ -89,11 +91,7 @@ def read_parquet(
             schema = file.schema_arrow
             found = {role: schema.names[n] for role, n in columns.locate(schema.names, path).items()}
             embedded = [field.name for field in schema if _holds_images(field.type)]
-            image = (
-                embedded[0]
-                if embedded and not columns.image and found["image"] not in embedded
-                else found["image"]
-            )
+            image = embedded[0] if embedded and not columns.image and found["image"] not in embedded else found["image"]
             wanted = found | {name: name for name in extra if name in schema.names}
             if wanted["image"] in embedded:
                 kind = schema.field(image).type
@@ -102,8 +100,7 @@ def read_parquet(
             read = file.read(sorted(set(filter(None, wanted.values())))).flatten()
             count = file.metadata.num_rows
             texts = {
-                role: (read[name] if name else pa.nulls(count)).cast(pa.large_string())
-                for role, name in wanted.items()
+                role: (read[name] if name else pa.nulls(count)).cast(pa.large_string()) for role, name in wanted.items()
             }
             if "split" not in texts and (split := _split_in_name(path)):
                 texts["split"] = pa.repeat(pa.scalar(split, pa.large_string()), count)
@@ -123,12 +120,8 @@ def read_parquet(
     if not len(joined):
         raise InputError(f"{paths[0]} has no rows. Give files with one row for each image.")
     # A missing number is often stored as NaN.
-    texts = {
-        name: pc.if_else(pc.equal(joined[name], "nan"), None, joined[name]) for name in joined.column_names
-    }
-    return Table.of(
-        FileStore(Path(), files) if files else ParquetStore(groups, sizes, joined["image"]), texts
-    ), joined
+    texts = {name: pc.if_else(pc.equal(joined[name], "nan"), None, joined[name]) for name in joined.column_names}
+    return Table.of(FileStore(Path(), files) if files else ParquetStore(groups, sizes, joined["image"]), texts), joined
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from .stores import FileStore
 
 
 def existing_files(table_file: Path, written: pa.ChunkedArray, lines: object = ()) -> FileStore:
-    """Check every path, starting from the table's folder. Slashes, case and accents may be as Windows or macOS had them."""
+    """Check every path from the table's folder. Slashes, case and accents may be as Windows or macOS had them."""
     root = table_file.absolute().parent
 
     # One listing for each folder is far cheaper than one look-up for each file, above all over a network.

@@ -19,14 +19,8 @@ def draw_sheet(
     cell_px: int = 160,
 ) -> Image.Image:
     """Each image is HWC uint8, and is scaled to fit its cell."""
-    left, top, pitch = (
-        _ROW_TITLE_WIDTH * bool(row_titles),
-        _TITLE_HEIGHT * bool(column_titles),
-        cell_px + _GAP,
-    )
-    sheet = Image.new(
-        "RGB", (left + pitch * max(map(len, rows)) + _GAP, top + pitch * len(rows) + _GAP), "white"
-    )
+    left, top, pitch = (_ROW_TITLE_WIDTH * bool(row_titles), _TITLE_HEIGHT * bool(column_titles), cell_px + _GAP)
+    sheet = Image.new("RGB", (left + pitch * max(map(len, rows)) + _GAP, top + pitch * len(rows) + _GAP), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
 
     def write(text: str, x: int, y: int, room: int) -> None:
@@ -43,9 +37,7 @@ def draw_sheet(
         for column, pixels in enumerate(images):
             scale = cell_px / max(pixels.shape[:2])
             size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
-            sheet.paste(
-                Image.fromarray(pixels).resize(size), (left + _GAP + pitch * column, top + _GAP + pitch * row)
-            )
+            sheet.paste(Image.fromarray(pixels).resize(size), (left + _GAP + pitch * column, top + _GAP + pitch * row))
     return sheet
 
 

@@ -35,11 +35,7 @@ def read_table(data: Data, columns: Columns | None = None, innermost: str = "lab
         raise InputError(f"{missing[0]} does not exist. Check the path.")
     suffixes = {path.suffix.lower() if path.is_file() else "/" for path in paths}
     if suffixes == {".parquet"}:
-        return (
-            wilds.read_mirror(paths, columns)
-            if wilds.is_mirror(paths[0])
-            else read_parquet(paths, columns)[0]
-        )
+        return wilds.read_mirror(paths, columns) if wilds.is_mirror(paths[0]) else read_parquet(paths, columns)[0]
     if suffixes and suffixes <= IMAGE_SUFFIXES:
         return Table.of(FileStore(Path(), [str(path) for path in paths]), {})
     if len(paths) != 1:
@@ -50,16 +46,12 @@ def read_table(data: Data, columns: Columns | None = None, innermost: str = "lab
     if suffixes <= TABLE_SUFFIXES:
         return read_spreadsheet(path, columns)
     if path.is_file():
-        raise InputError(
-            f"{path} is not a CSV, Parquet or image file. Save a spreadsheet as CSV; `tile` a slide."
-        )
+        raise InputError(f"{path} is not a CSV, Parquet or image file. Save a spreadsheet as CSV; `tile` a slide.")
     if (path / JOB_FILE).exists() and (path / "tiles").is_dir():
         return read_tile_set(path, columns)
     if manifests := sorted(file for file in path.iterdir() if file.name.lower() in _MANIFESTS):
         if len(manifests) > 1:
-            raise InputError(
-                f"{path} holds both {manifests[0].name} and {manifests[1].name}. Give one as DATA."
-            )
+            raise InputError(f"{path} holds both {manifests[0].name} and {manifests[1].name}. Give one as DATA.")
         return read_spreadsheet(manifests[0], columns)
     if files := list_files(path, {".parquet"}):
         return read_table([path / file for file in files], columns)

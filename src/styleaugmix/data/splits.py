@@ -7,6 +7,7 @@ from .stores import FileStore
 from .table import Table
 from .values import SPLITS
 
+HELD_OUT: tuple[str, ...] = ("id_val", "val", "test")
 _CARVED_SHARE = 0.1
 
 
@@ -18,13 +19,11 @@ def split_table(table: Table, holdout: str | None = None, check_leaks: bool = Tr
         if unknown := [name for name in split.names if name not in SPLITS]:
             where = table.where(int(split.equals(unknown[0]).argmax()))
             raise InputError(f"{where} has the split {unknown[0]!r}. Use train, id_val, val or test.")
-        masks = {name: split.equals(name) for name in ("train", "id_val", "val", "test")}
+        masks = {name: split.equals(name) for name in ("train", *HELD_OUT)}
     if holdout is not None:
         domain = table.complete("domain", "--holdout")
         if domain.code_of(holdout) is None:
-            raise InputError(
-                f"There is no domain {holdout!r}. The known ones are {listing(domain.names, 50)}."
-            )
+            raise InputError(f"There is no domain {holdout!r}. The known ones are {listing(domain.names, 50)}.")
         held = domain.equals(holdout)
         masks = {name: mask & ~held for name, mask in masks.items()} | {"test": held}
     parts = {name: table[mask] for name, mask in masks.items() if mask.any()}
@@ -107,6 +106,4 @@ def _check_apart(parts: dict[str, Table], seen: str, held_out: str) -> None:
     if isinstance(store := first.store, FileStore):
         twice = np.isin(store.file_numbers[second.rows], store.file_numbers[first.rows])
         if twice.any():
-            raise InputError(
-                f"{second.where(int(twice.argmax()))} is in both {seen} and {held_out}. {remedy}"
-            )
+            raise InputError(f"{second.where(int(twice.argmax()))} is in both {seen} and {held_out}. {remedy}")

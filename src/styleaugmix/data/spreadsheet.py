@@ -37,9 +37,7 @@ def read_columns(
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 30} GB for a CSV. Use Parquet.")
     content = path.read_bytes()
-    match = charset_normalizer.from_bytes(
-        content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
+    match = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if match is None:
         raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8.")
     file = io.TextIOWrapper(io.BytesIO(content), match.encoding, newline="")
@@ -89,13 +87,9 @@ def read_columns(
 
 def _delimiter(line: str) -> str:
     # The header alone decides, since the cells below it may hold decimal commas and backslashes.
-    dialect = clevercsv.Detector().detect(
-        re.sub(r"[^,;\t|\"]+", "x", line.strip(" \r\n")[:4096]) or "x", ",;\t|"
-    )
+    dialect = clevercsv.Detector().detect(re.sub(r"[^,;\t|\"]+", "x", line.strip(" \r\n")[:4096]) or "x", ",;\t|")
     return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
 def _cells(line: str) -> list[str]:
-    return next(
-        csv.reader([line[: csv.field_size_limit()]], delimiter=_delimiter(line), skipinitialspace=True), []
-    )
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=_delimiter(line), skipinitialspace=True), [])

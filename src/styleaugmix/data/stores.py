@@ -28,13 +28,9 @@ class Store(Protocol):
 class FileStore:
     """Loose files, by paths that are absolute or start at `root`."""
 
-    def __init__(
-        self, root: Path, paths: Sequence[str] | pa.ChunkedArray, listed_in: str = "", lines: object = ()
-    ):
+    def __init__(self, root: Path, paths: Sequence[str] | pa.ChunkedArray, listed_in: str = "", lines: object = ()):
         self.root = root.absolute()
-        self.paths = (
-            paths if isinstance(paths, pa.ChunkedArray) else pa.chunked_array([paths], pa.large_string())
-        )
+        self.paths = paths if isinstance(paths, pa.ChunkedArray) else pa.chunked_array([paths], pa.large_string())
         self._listed_in = listed_in
         self._lines = np.asarray(lines)
 
@@ -52,9 +48,7 @@ class FileStore:
     def where(self, row: int) -> str:
         if not self._listed_in:
             return str(self.root / self.name(row))
-        return (
-            f"{self.name(row)} ({self._listed_in}, row {self._lines[row] if len(self._lines) else row + 1})"
-        )
+        return f"{self.name(row)} ({self._listed_in}, row {self._lines[row] if len(self._lines) else row + 1})"
 
     def read(self, row: int) -> bytes:
         try:

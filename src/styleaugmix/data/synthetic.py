@@ -57,15 +57,11 @@ def synthetic_patch(
     eosin = tissue * (cellular * cytoplasm + (1 - cellular) * np.clip(0.85 + 0.35 * fibres, 0.05, None))
     haematoxylin = nuclei + tissue * (0.03 + 0.1 * cellular)
     density = haematoxylin[..., None] * hospital.haematoxylin * stain + eosin[..., None] * hospital.eosin
-    light = gaussian_filter(
-        np.exp(-density) * hospital.glass, (hospital.softness_px, hospital.softness_px, 0)
-    )
+    light = gaussian_filter(np.exp(-density) * hospital.glass, (hospital.softness_px, hospital.softness_px, 0))
     return np.clip(light + rng.normal(0, 1.2, (size, size, 1)), 0, 255).astype(np.uint8)
 
 
-def write_sample(
-    path: Path, slides_per_hospital: int = 12, patches_per_slide: int = 40, size: int = 96
-) -> None:
+def write_sample(path: Path, slides_per_hospital: int = 12, patches_per_slide: int = 40, size: int = 96) -> None:
     rng = np.random.default_rng(0)
     rows = []
     for name, hospital in HOSPITALS.items():
@@ -97,9 +93,7 @@ def _nuclei(likelihood: np.ndarray, tumour: bool, rng: np.random.Generator) -> n
     for y, x in np.clip(grid + rng.normal(0, 0.27 * pitch, grid.shape), 0, size - 1):
         if rng.random() < likelihood[int(y), int(x)]:
             stretch = rng.uniform(1, 1.4 if tumour else 1.2)
-            outline = (stretch * np.cos(turn) + 1j * np.sin(turn) / stretch) * np.exp(
-                1j * rng.uniform(0, np.pi)
-            )
+            outline = (stretch * np.cos(turn) + 1j * np.sin(turn) / stretch) * np.exp(1j * rng.uniform(0, np.pi))
             outline *= radius * rng.lognormal(0, 0.2 if tumour else 0.1) * rng.normal(1, 0.06, len(turn))
             points = (complex(x, y) + outline) * _FINE
             depth = rng.uniform(0.45, 0.8) if tumour else rng.uniform(0.8, 1.3)

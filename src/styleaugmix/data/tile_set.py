@@ -32,11 +32,7 @@ def slide_file(folder: Path, slide: str) -> Path:
 
 
 def write_slide(
-    folder: Path,
-    slide: str,
-    known: dict[str, object],
-    corners: Sequence[tuple[int, int]],
-    images: Sequence[bytes],
+    folder: Path, slide: str, known: dict[str, object], corners: Sequence[tuple[int, int]], images: Sequence[bytes]
 ) -> None:
     """`known` holds the columns that all the slide's tiles share. Corners are in pixels of level 0."""
     rows = [

@@ -51,9 +51,7 @@ def with_retries(url: str, attempt: Callable[[], T]) -> T:
         raise Unreachable(f"{public(url)} failed {ATTEMPTS} times ({cause}). Try again later.") from error
 
 
-def get(
-    session: requests.Session, url: str, byte_range: str | None = None, **parameters: Any
-) -> requests.Response:
+def get(session: requests.Session, url: str, byte_range: str | None = None, **parameters: Any) -> requests.Response:
     """A successful reply whose body has not been read yet."""
     headers = {"Accept-Encoding": "identity", "Range": f"bytes={byte_range}"} if byte_range else {}
     reply = session.get(url, params=parameters, headers=headers, stream=True, timeout=_TIMEOUT_S)
@@ -88,9 +86,7 @@ def download(url: str, path: Path, size: int, sha256: str | None = None) -> None
             with get(session, url, f"{start}-") as reply, part.open("ab") as file:
                 resumed = reply.status_code == 206
                 offset = start if resumed else 0
-                if resumed and not reply.headers.get("Content-Range", f"bytes {start}-").startswith(
-                    f"bytes {start}-"
-                ):
+                if resumed and not reply.headers.get("Content-Range", f"bytes {start}-").startswith(f"bytes {start}-"):
                     raise PassingFault("it sent another range than was asked")
                 if (announced := offset + int(reply.headers.get("Content-Length", size - offset))) != size:
                     raise JobError(f"{public(url)} offers {announced:,} bytes where {size:,} are expected.")
@@ -115,7 +111,5 @@ def download(url: str, path: Path, size: int, sha256: str | None = None) -> None
             intact = hashlib.file_digest(file, "sha256").hexdigest() == sha256
         if not intact:
             part.unlink()
-            raise JobError(
-                f"{path.name} arrived with the wrong checksum, and was discarded. Run the command again."
-            )
+            raise JobError(f"{path.name} arrived with the wrong checksum, and was discarded. Run the command again.")
     part.replace(path)

@@ -18,10 +18,7 @@ _CRASHED = "Its worker process crashed or ran out of memory."
 
 
 def run_tasks(
-    work: Callable[[Task], Result],
-    tasks: Sequence[Task],
-    workers: int | None = None,
-    scheduler: str | None = None,
+    work: Callable[[Task], Result], tasks: Sequence[Task], workers: int | None = None, scheduler: str | None = None
 ) -> Iterator[tuple[Task, Result | Error]]:
     """Yield each task with its result as it finishes. A task that fails gives its error, and stops no other."""
     if workers is not None and workers < 1:
@@ -75,9 +72,7 @@ def _exit_with_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _on_cluster(
-    work: Callable[[Task], Any], tasks: Sequence[Task], address: str
-) -> Iterator[tuple[int, Any]]:
+def _on_cluster(work: Callable[[Task], Any], tasks: Sequence[Task], address: str) -> Iterator[tuple[int, Any]]:
     distributed = import_extra("distributed", "dask")
     try:
         client = distributed.Client(address, set_as_default=False)

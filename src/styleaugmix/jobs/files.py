@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,9 +46,7 @@ def check_not_input(out: Path, inputs: Iterable[Path]) -> None:
     for given in inputs:
         if not given.exists():
             raise InputError(f"{given} does not exist. Check the path.")
-        nested = out.resolve().is_relative_to(given.resolve()) or given.resolve().is_relative_to(
-            out.resolve()
-        )
+        nested = out.resolve().is_relative_to(given.resolve()) or given.resolve().is_relative_to(out.resolve())
         if nested or (out.exists() and out.samefile(given)):
             raise InputError(f"{out} would write over or into the input {given}. Choose another path.")
 
@@ -94,7 +93,8 @@ def make_settings(schema: type[T], options: dict[str, Any]) -> T:
     if unknown := given.keys() - schema.__dataclass_fields__.keys():  # type: ignore[attr-defined]
         raise InputError(f"Unknown setting {min(unknown)!r}. See the reference for the list.")
     try:
-        return msgspec.convert(given, schema)
+        # msgspec leaves defaults on the class, where saving would miss them. `replace` puts them on the instance.
+        return replace(msgspec.convert(given, schema))  # type: ignore[type-var]
     except msgspec.ValidationError as error:
         problem, _, name = str(error).replace("`", "").partition(" - at $.")
         raise InputError(f"Bad value for {name}: {problem}." if name else problem) from None

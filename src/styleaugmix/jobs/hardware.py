@@ -78,9 +78,7 @@ class Hardware:
         """Average gradients. Unlike DDP, this lets each process use other domain heads in one update."""
         if self.processes > 1:
             parameters = list(parameters)
-            used = self.total(
-                torch.tensor([float(p.grad is not None) for p in parameters], device=self.device)
-            )
+            used = self.total(torch.tensor([float(p.grad is not None) for p in parameters], device=self.device))
             gradients = []
             for parameter, users in zip(parameters, used.tolist(), strict=True):
                 if users:

@@ -16,9 +16,7 @@ def progress(title: str, total: int, done: int = 0, show: bool = True) -> Iterat
     """Yield a function that takes how much is done, and optionally a note to show beside it."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
     logged = time.monotonic()
-    with Progress(
-        *columns, console=console, transient=True, disable=not (show and console.is_terminal)
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, disable=not (show and console.is_terminal)) as bar:
         task = bar.add_task(title, total=total, completed=done, note="")
 
         def update(completed: int, note: str = "") -> None:

@@ -64,33 +64,17 @@ def list_diagnostic_slides(api_url: str, projects: Sequence[str], excluded: Sequ
     names = {given: f"TCGA-{given.upper().removeprefix('TCGA-')}" for given in (*projects, *excluded)}
     by_project = {given: listed([name]) for given, name in names.items()}
     if empty := [given for given, files in by_project.items() if not files]:
-        raise InputError(
-            f"The GDC lists no diagnostic slides for the project {empty[0]!r}. Use names like TCGA-BRCA."
-        )
-    files = (
-        {key: file for given in projects for key, file in by_project[given].items()}
-        if projects
-        else listed([])
-    )
+        raise InputError(f"The GDC lists no diagnostic slides for the project {empty[0]!r}. Use names like TCGA-BRCA.")
+    files = {key: file for given in projects for key, file in by_project[given].items()} if projects else listed([])
     return [files[key] for key in sorted(files) if not any(key in by_project[given] for given in excluded)]
 
 
 def _all_pages(url: str, conditions: dict[str, list[str]]) -> dict[str, GdcFile]:
-    content = [
-        {"op": "in", "content": {"field": field, "value": value}} for field, value in conditions.items()
-    ]
-    query = {
-        "filters": json.dumps({"op": "and", "content": content}),
-        "format": "JSON",
-        "sort": "file_id:asc",
-    }
+    content = [{"op": "in", "content": {"field": field, "value": value}} for field, value in conditions.items()]
+    query = {"filters": json.dumps({"op": "and", "content": content}), "format": "JSON", "sort": "file_id:asc"}
 
     def page() -> tuple[list[GdcFile], int]:
-        parameters: dict[str, Any] = {
-            "fields": "file_id,file_name,file_size,md5sum",
-            "size": _PAGE,
-            "from": len(files),
-        }
+        parameters: dict[str, Any] = {"fields": "file_id,file_name,file_size,md5sum", "size": _PAGE, "from": len(files)}
         with get(session, url, **query, **parameters) as reply:
             try:
                 data = reply.json()["data"]
@@ -125,13 +109,9 @@ def read_manifest(path: Path) -> list[GdcFile]:
     for line, *cells in zip(lines, *(column.to_pylist() for column in texts.values()), strict=True):
         row = dict(zip(texts, map(str.strip, cells), strict=True))
         if not re.fullmatch(r"[\w-]+", row["id"]) or not row["filename"]:
-            raise InputError(
-                f"Row {line} of {path} lacks a file id or a file name. Fill it in, or remove the row."
-            )
+            raise InputError(f"Row {line} of {path} lacks a file id or a file name. Fill it in, or remove the row.")
         size = row.get("size", "")  # a spreadsheet may have rounded it, and then the server is asked instead
-        files.append(
-            GdcFile(row["id"], row["filename"], row.get("md5", ""), int(size) if size.isdigit() else 0)
-        )
+        files.append(GdcFile(row["id"], row["filename"], row.get("md5", ""), int(size) if size.isdigit() else 0))
     return files
 
 

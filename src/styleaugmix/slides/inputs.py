@@ -21,14 +21,10 @@ def find_slides(inputs: Sequence[str | os.PathLike[str]], data_url: str) -> list
     found = list(dict.fromkeys(source for given in inputs for source in _sources(os.fspath(given), data_url)))
     found = _one_per_dicom_series(found)
     if not found:
-        raise InputError(
-            "No slides were found there. Give slide files, folders of them, URLs or a GDC manifest."
-        )
+        raise InputError("No slides were found there. Give slide files, folders of them, URLs or a GDC manifest.")
     # Slides of one name are told apart by their folder, or in a manifest by their id.
     uses = Counter(source.name.casefold() for source in found)
-    named = [
-        s if uses[s.name.casefold()] == 1 else replace(s, name=f"{s.name}-{_qualifier(s)}") for s in found
-    ]
+    named = [s if uses[s.name.casefold()] == 1 else replace(s, name=f"{s.name}-{_qualifier(s)}") for s in found]
     name, count = Counter(source.name.casefold() for source in named).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} slides would all be called {name!r}. Rename all but one.")
@@ -41,8 +37,7 @@ def _sources(given: str, data_url: str) -> Iterator[SlideSource]:
         yield SlideSource(slide_name(unquote(urlsplit(given).path)) or "slide", given)
     elif path.is_dir():
         yield from (
-            SlideSource(slide_name(file), str((path / file).absolute()))
-            for file in list_files(path, SLIDE_SUFFIXES)
+            SlideSource(slide_name(file), str((path / file).absolute())) for file in list_files(path, SLIDE_SUFFIXES)
         )
     elif path.suffix.lower() in TABLE_SUFFIXES and path.is_file():
         yield from (

@@ -20,11 +20,7 @@ class OpenSlideReader(Slide):
         slide.set_cache(openslide.OpenSlideCache(_CACHE_BYTES))
         properties = slide.properties
         levels = [
-            Level(
-                *size,
-                slide.level_downsamples[n],
-                int(properties.get(f"openslide.level[{n}].tile-width", 256)),
-            )
+            Level(*size, slide.level_downsamples[n], int(properties.get(f"openslide.level[{n}].tile-width", 256)))
             for n, size in enumerate(slide.level_dimensions)
         ]
         super().__init__(levels, float(properties.get(openslide.PROPERTY_NAME_MPP_X, 0)))
@@ -32,9 +28,7 @@ class OpenSlideReader(Slide):
     @staticmethod
     def reads(path: str) -> bool:
         # OpenSlide takes a tiled OME-TIFF for a plain one, and would miss its levels and its spacing.
-        return not path.lower().endswith((".ome.tif", ".ome.tiff")) and bool(
-            openslide.OpenSlide.detect_format(path)
-        )
+        return not path.lower().endswith((".ome.tif", ".ome.tiff")) and bool(openslide.OpenSlide.detect_format(path))
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
         scale = self.levels[level].downsample

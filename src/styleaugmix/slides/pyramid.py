@@ -39,9 +39,7 @@ def write_pyramid(
         while True:
             # Beside the output and not in the temporary folder, which may be memory.
             coarser = scratch.enter_context(tempfile.TemporaryFile(dir=path.parent))
-            spacing = (
-                {"resolution": (1e4 / (mpp * downsample),) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
-            )
+            spacing = {"resolution": (1e4 / (mpp * downsample),) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
             writer.write(
                 _tiles(read, width, height, coarser, show=downsample == 1),
                 shape=(height, width, 3), dtype="uint8", tile=(_TILE_PX, _TILE_PX), photometric="rgb",
@@ -61,9 +59,7 @@ def _tiles(read: ReadRegion, width: int, height: int, coarser: IO[bytes], show: 
             for x in range(0, width, _TILE_PX):
                 tile = read(x, y, min(_TILE_PX, width - x), min(_TILE_PX, height - y))
                 strip.append(np.asarray(Image.fromarray(tile).reduce(_LEVEL_STEP)))
-                if (
-                    x + _TILE_PX >= width
-                ):  # before the row's last tile, after which the writer may not come back
+                if x + _TILE_PX >= width:  # before the row's last tile, after which the writer may not come back
                     coarser.write(np.concatenate(strip, 1).tobytes())
                     update(y + len(tile))
                 # JPEG would bleed the writer's black padding into the image's edge.

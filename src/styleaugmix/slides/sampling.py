@@ -8,7 +8,7 @@ from PIL import Image
 
 from ..errors import InputError
 from .slide import Slide
-from .tissue import is_tissue_tile, looks_fluorescent, tissue_and_ink
+from .tissue import is_tissue_tile, looks_fluorescent, overview_tissue
 
 # A level this much coarser than asked still serves: 0.2527 µm/px, four times over, is 1.011.
 SPACING_SLACK = 1.1
@@ -23,9 +23,7 @@ def tissue_tiles(
     slide: Slide, downsample: float, tile_px: int, count: int, rng: np.random.Generator
 ) -> Iterator[tuple[tuple[int, int], Image.Image]]:
     """Up to `count` tiles that do not overlap, each with its corner in pixels of level 0."""
-    number = max(
-        n for n, level in enumerate(slide.levels) if n == 0 or level.downsample <= downsample * SPACING_SLACK
-    )
+    number = max(n for n, level in enumerate(slide.levels) if n == 0 or level.downsample <= downsample * SPACING_SLACK)
     level = slide.levels[number]
     span = round(tile_px * downsample / level.downsample)
     if span > _MAX_SPAN_PX:
@@ -47,10 +45,7 @@ def tissue_tiles(
             tile = tile if span == tile_px else tile.resize((tile_px, tile_px), Image.Resampling.LANCZOS)
             if is_tissue_tile(tile):
                 yield (
-                    (
-                        round((left * pitch + x) * level.downsample),
-                        round((top * pitch + y) * level.downsample),
-                    ),
+                    (round((left * pitch + x) * level.downsample), round((top * pitch + y) * level.downsample)),
                     tile,
                 )
                 if (count := count - 1) == 0:
@@ -74,7 +69,8 @@ def _promising(slide: Slide, rows: int, columns: int, pitch: float) -> np.ndarra
     overview = np.asarray(Image.fromarray(slide.read(number, 0, 0, level.width, level.height)).reduce(shrink))
     if looks_fluorescent(overview):
         raise InputError("It is light on a dark ground, like fluorescence, and not H&E. Leave it out.")
-    mask = Image.fromarray(tissue_and_ink(overview)[0].astype(np.uint8) * 255)
+    mask = Image.fromarray(overview_tissue(overview).astype(np.uint8) * 255)
     step = pitch / level.downsample / shrink
     box = (0, 0, min(mask.width, columns * step), min(mask.height, rows * step))
-    return np.asarray(mask.resize((columns, rows), Image.Resampling.BOX, box)) >= 100
+    promising = np.asarray(mask.resize((columns, rows), Image.Resampling.BOX, box)) >= 100
+    return promising if promising.any() else ~promising  # even, faint tissue with no glass beside it looks like glass

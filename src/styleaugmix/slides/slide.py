@@ -8,21 +8,7 @@ import numpy as np
 from ..errors import InputError
 
 SLIDE_SUFFIXES = frozenset(
-    {
-        ".svs",
-        ".tif",
-        ".tiff",
-        ".ndpi",
-        ".vms",
-        ".vmu",
-        ".scn",
-        ".mrxs",
-        ".svslide",
-        ".bif",
-        ".czi",
-        ".dcm",
-        ".avs",
-    }
+    {".svs", ".tif", ".tiff", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".czi", ".dcm", ".avs"}
 )
 MAX_SLIDE_SIDE_PX = 1_000_000
 

@@ -32,13 +32,10 @@ def draw_candidates(sample: TcgaSample, seed: int, api_url: str) -> list[GdcFile
     files = list_diagnostic_slides(api_url, sample.projects, sample.excluded_projects)
     # Ordering by a hash of the id means that a later GDC release changes only the slides that it adds or removes.
     files = sorted(
-        {slide_name(file.filename): file for file in files}.values(),
-        key=lambda file: derive_seed(seed, file.id),
+        {slide_name(file.filename): file for file in files}.values(), key=lambda file: derive_seed(seed, file.id)
     )
     if len(files) < sample.slides:
-        raise InputError(
-            f"The GDC lists only {len(files)} such slides. Lower --slides, or allow more projects."
-        )
+        raise InputError(f"The GDC lists only {len(files)} such slides. Lower --slides, or allow more projects.")
     return files
 
 

@@ -35,27 +35,22 @@ class TiffReader(Slide):
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         try:
-            self._tiff = tiff = tifffile.TiffFile(file, name="slide.ndpi" if _is_ndpi(file) else "slide.tif")
+            tiff = tifffile.TiffFile(file, name="slide.ndpi" if _is_ndpi(file) else "slide.tif")
+            self._tiff: Any = tiff
             _check_whole(tiff)
-            series = max(tiff.series, key=lambda series: series.keyframe.size)
-            self._pages: list[Any] = [level.keyframe for level in series.levels]
+            self._pages = _pyramid(tiff)
             mpp = _spacing(tiff, self._pages[0])
         except InputError:
             raise
         except (ValueError, RuntimeError, LookupError, struct.error, ElementTree.ParseError) as error:
-            raise InputError(
-                f"It is truncated, or not a slide in a known format ({error}). Check the file."
-            ) from error
+            raise InputError(f"It is truncated, or not a slide in a known format ({error}). Check the file.") from error
         first = self._pages[0]
         if first.samplesperpixel < 3 or first.dtype not in (np.uint8, np.uint16):
-            raise InputError(
-                "It has separate grey channels, as fluorescence does, and not RGB. Use H&E slides."
-            )
+            raise InputError("It has separate grey channels, as fluorescence does, and not RGB. Use H&E slides.")
         if any(math.prod(_block_shape(page)) > _MAX_BLOCK_PIXELS for page in self._pages):
             raise InputError("It is stored in one huge piece. Save it as a tiled TIFF.")
         levels = [
-            Level(p.imagewidth, p.imagelength, first.imagewidth / p.imagewidth, _block_shape(p)[1])
-            for p in self._pages
+            Level(p.imagewidth, p.imagelength, first.imagewidth / p.imagewidth, _block_shape(p)[1]) for p in self._pages
         ]
         super().__init__(levels, mpp)
         self._blocks: dict[tuple[int, int], np.ndarray] = {}
@@ -91,9 +86,7 @@ class TiffReader(Slide):
         if not indices:
             return
         page = self._pages[level]
-        offsets, counts = (
-            [values[index] for index in indices] for values in (page.dataoffsets, page.databytecounts)
-        )
+        offsets, counts = ([values[index] for index in indices] for values in (page.dataoffsets, page.databytecounts))
         # Neighbouring blocks come in one read, which over a network is one request.
         for data, index in self._tiff.filehandle.read_segments(offsets, counts, indices=indices):
             try:
@@ -101,14 +94,23 @@ class TiffReader(Slide):
             except (ValueError, RuntimeError) as error:
                 raise damaged_tile(error) from error
             block = np.empty((1, 0, 0, 0), np.uint8) if block is None else block[..., :3]
-            self._blocks[level, index] = (
-                block[0] if block.dtype == np.uint8 else (block[0] >> 8).astype(np.uint8)
-            )
+            self._blocks[level, index] = block[0] if block.dtype == np.uint8 else (block[0] >> 8).astype(np.uint8)
 
 
 def _is_ndpi(file: IO[bytes]) -> bool:
     """tifffile tells Hamamatsu's 64-bit offsets by the file's ending."""
     return str(getattr(file, "path", getattr(file, "name", ""))).partition("?")[0].lower().endswith(".ndpi")
+
+
+def _pyramid(tiff: Any) -> list[Any]:
+    """The pages of the largest image, finest first."""
+    pages = [level.keyframe for level in max(tiff.series, key=lambda series: series.keyframe.size).levels]
+    if not tiff.is_ome:  # tifffile takes an Aperio file's second page for a thumbnail, even where it is a level
+        aspect = pages[0].imagelength / pages[0].imagewidth
+        tiled = (page.aspage() for page in tiff.pages if page.keyframe.is_tiled)
+        pages += [page for page in tiled if abs(page.imagelength - aspect * page.imagewidth) <= 2 + 2 * aspect]
+    by_width = {page.imagewidth: page for page in reversed(pages)}
+    return [by_width[width] for width in sorted(by_width, reverse=True)]
 
 
 def _block_shape(page: Any) -> tuple[int, int]:
@@ -131,8 +133,6 @@ def _spacing(tiff: Any, page: Any) -> float | None:
     if tiff.is_ome:
         images = ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels[@PhysicalSizeX]")
         if (pixels := next((p for p in images if p.get("SizeX") == str(page.imagewidth)), None)) is not None:
-            return float(pixels.attrib["PhysicalSizeX"]) * _MICRONS.get(
-                pixels.get("PhysicalSizeXUnit", "µm"), 0
-            )
+            return float(pixels.attrib["PhysicalSizeX"]) * _MICRONS.get(pixels.get("PhysicalSizeXUnit", "µm"), 0)
     per_unit = page.resolution[0]
     return _MICRONS.get(page.resolutionunit, 0) / per_unit if per_unit else None

@@ -53,11 +53,7 @@ def fixed_settings(settings: TilingSettings) -> dict[str, Any]:
 
 
 def tile_missing(
-    sources: Sequence[SlideSource],
-    out: Path,
-    settings: TilingSettings,
-    workers: int | None,
-    scheduler: str | None,
+    sources: Sequence[SlideSource], out: Path, settings: TilingSettings, workers: int | None, scheduler: str | None
 ) -> dict[str, str]:
     """Tile the slides that the folder lacks, and return the cause of each failure.
 
@@ -74,9 +70,7 @@ def tile_missing(
                 write_slide(out, source.name, known, list(tiles), list(tiles.values()))
             in_a_row = in_a_row + 1 if isinstance(tiles, Unreachable) else 0
             if in_a_row >= _MOST_NETWORK_FAILURES_IN_A_ROW:
-                raise JobError(
-                    f"{in_a_row} slides in a row could not be fetched: {tiles} The same command resumes."
-                )
+                raise JobError(f"{in_a_row} slides in a row could not be fetched: {tiles} The same command resumes.")
             update(done := done + 1)
     return failures
 
@@ -93,6 +87,4 @@ def finish(out: Path, settings: TilingSettings, names: Iterable[str], failures: 
 
 def _sample_tiles(out: Path, name: str) -> list[np.ndarray]:
     images = read_slide_images(out, name)
-    return [
-        decode(image, lambda: name) for image in images[:: max(1, len(images) // _SHEET_TILES)][:_SHEET_TILES]
-    ]
+    return [decode(image, lambda: name) for image in images[:: max(1, len(images) // _SHEET_TILES)][:_SHEET_TILES]]

@@ -79,12 +79,8 @@ def audit(
     out, settings = Path(out), make_settings(AuditSettings, options)
     subject, restainer, table = subject_of(model), Translator.load(translator), read_table(data, columns)
     table = table[np.sort(np.random.default_rng(settings.seed).permutation(len(table))[: settings.images])]
-    batches = Batches(
-        table, (settings.size, settings.size) if settings.size else subject.size or usual_size(table)
-    )
-    styles = {
-        name: restainer.style_named(name) for name in varied_styles(restainer, settings.styles, settings.seed)
-    }
+    batches = Batches(table, (settings.size, settings.size) if settings.size else subject.size or usual_size(table))
+    styles = {name: restainer.style_named(name) for name in varied_styles(restainer, settings.styles, settings.seed)}
     names = _class_names(classes or subject.classes, table, subject.probabilities(batches[[0]]).shape[1])
 
     def copies(images: Tensor) -> list[Tensor]:
@@ -108,9 +104,7 @@ def audit(
         labels = table.columns["label"].texts() if "label" in table.columns else [""] * len(table)
 
         write_csv(
-            out / "styles.csv",
-            ["style", "flip_rate", "accuracy"],
-            (list(vars(s).values()) for s in result.styles),
+            out / "styles.csv", ["style", "flip_rate", "accuracy"], (list(vars(s).values()) for s in result.styles)
         )
         rows = (
             [
@@ -130,9 +124,7 @@ def audit(
         affected = []
         for row in np.lexsort((-shifts.mean(1), -flip_rates))[:_SHOWN_IMAGES].tolist():
             shown = [0, *(1 + np.argsort(-shifts[row])[:_SHOWN_STYLES])]
-            views = list(
-                zip(pictures(row)[shown], (names[answer] for answer in answers[row, shown]), strict=True)
-            )
+            views = list(zip(pictures(row)[shown], (names[answer] for answer in answers[row, shown]), strict=True))
             affected.append(
                 {"name": table.name(row), "label": labels[row], "flip_rate": flip_rates[row], "views": views}
             )
@@ -148,9 +140,7 @@ def _class_names(stated: Sequence[str] | None, table: Table, outputs: int) -> tu
     """As stated; or else numbers, where the labels are those; or else the labels in sorted order."""
     labels, numbers = table.values("label"), tuple(map(str, range(outputs)))
     names = tuple(map(str, stated)) if stated else numbers if set(labels) <= set(numbers) else labels
-    if len(names) != outputs or (
-        labels and (class_numbers(table, names) < 0)[table.columns["label"].codes >= 0].any()
-    ):
+    if len(names) != outputs or (labels and (class_numbers(table, names) < 0)[table.columns["label"].codes >= 0].any()):
         raise InputError(
             f"The model's {outputs} classes ({listing(stated or numbers)}) do not match the labels "
             f"({listing(labels)}). Name its outputs in order with --classes."

@@ -10,14 +10,7 @@ from typing import Any, TypeVar
 
 from ..classify.methods import METHODS, method_named
 from ..classify.settings import ClassifierSettings, resolve_settings
-from ..classify.training import (
-    Run,
-    TranslatorSource,
-    choose_translator,
-    fit,
-    prepare_parts,
-    train_source_translator,
-)
+from ..classify.training import Run, TranslatorSource, choose_translator, fit, prepare_parts, train_source_translator
 from ..data.columns import Columns
 from ..data.sources import Data, read_table
 from ..data.table import Table
@@ -84,11 +77,7 @@ def compare(
     names = _method_names(methods or DEFAULT_METHODS["wilds" if wilds else "standard"])
     folds = {fold: prepare_parts(table, fold) for fold in _holdouts(table, holdout, each_domain)}
     skipped = {}
-    if (
-        "fish" in names
-        and len(names) > 1
-        and any(len(parts["train"].values("domain")) < 2 for parts in folds.values())
-    ):
+    if "fish" in names and len(names) > 1 and any(len(parts["train"].values("domain")) < 2 for parts in folds.values()):
         skipped["fish"] = "FISH needs at least two training domains, and this data has fewer."
         names.remove("fish")
 
@@ -115,9 +104,7 @@ def compare(
                 own = train_source_translator(plan.parts["train"], plan.folder / "translator", plan.settings)
                 plans[place] = replace(plan, translator=own)
         trials = {
-            (place, n): replace(
-                plan, folder=plan.folder / f"trial-{n}", settings=trial_settings(plan.settings, n)
-            )
+            (place, n): replace(plan, folder=plan.folder / f"trial-{n}", settings=trial_settings(plan.settings, n))
             for place, plan in plans.items()
             for n in range(tune)
         }
@@ -126,9 +113,7 @@ def compare(
         for place, plan in plans.items():
             # A trial that diverged is simply not chosen.
             scores = {
-                n: run.description.validation_score
-                for n in range(tune)
-                if isinstance(run := tried[place, n], Run)
+                n: run.description.validation_score for n in range(tune) if isinstance(run := tried[place, n], Run)
             }
             _raise_failures(
                 {key: run for key, run in tried.items() if key[0] == place and not isinstance(run, Diverged)}
@@ -138,18 +123,12 @@ def compare(
                 tasks[RunKey(*place, seed)] = replace(
                     plan, folder=plan.folder / f"seed-{seed}", settings=replace(best, seed=seed)
                 )
-        comparison = Comparison(
-            out, folds, _raise_failures(_run_all(tasks, workers, scheduler)), skipped, tune
-        )
+        comparison = Comparison(out, folds, _raise_failures(_run_all(tasks, workers, scheduler)), skipped, tune)
         if hardware.is_main:
-            write_csv(
-                out / "results.csv", list(comparison.rows[0]), (list(row.values()) for row in comparison.rows)
-            )
+            write_csv(out / "results.csv", list(comparison.rows[0]), (list(row.values()) for row in comparison.rows))
             if wilds:
                 _write_wilds_predictions(comparison)
-            write_report(
-                comparison, {name: plan.translator for (_, name), plan in reversed(plans.items())}, note
-            )
+            write_report(comparison, {name: plan.translator for (_, name), plan in reversed(plans.items())}, note)
     return comparison
 
 

@@ -27,9 +27,7 @@ def write_report(comparison: Comparison, translators: dict[str, Translator | Non
     methods = comparison.methods
     reference = "styleaugmix" if "styleaugmix" in methods else methods[-1]
     train = next(iter(comparison.folds.values()))["train"]
-    originals = Batches(train, comparison.first_run(reference).description.settings.size)[
-        train.spread(_SAMPLES)
-    ]
+    originals = Batches(train, comparison.first_run(reference).description.settings.size)[train.spread(_SAMPLES)]
     write_page(
         comparison.folder / REPORT_FILE,
         "comparison.html",
@@ -46,14 +44,10 @@ def write_report(comparison: Comparison, translators: dict[str, Translator | Non
     )
 
 
-def _samples(
-    comparison: Comparison, method: str, images: torch.Tensor, translator: Translator | None
-) -> np.ndarray:
+def _samples(comparison: Comparison, method: str, images: torch.Tensor, translator: Translator | None) -> np.ndarray:
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        views = augmented(
-            images, comparison.first_run(method).description.settings, translator and translator.cpu()
-        )
+        views = augmented(images, comparison.first_run(method).description.settings, translator and translator.cpu())
     return views[: len(images)].permute(0, 2, 3, 1).numpy()
 
 

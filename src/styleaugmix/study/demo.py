@@ -11,7 +11,7 @@ from ..translation.translator import Translator
 from .comparison import compare
 from .results import Comparison
 
-NOTE = "The data is synthetic: drawn tissue from three simulated hospitals. It shows how the method works, not how well."
+NOTE = "The data is synthetic, from three simulated hospitals. It shows how the method works, not how well."
 
 
 def run_demo(out: Path, steps: int) -> Comparison:
@@ -23,11 +23,5 @@ def run_demo(out: Path, steps: int) -> Comparison:
         save_sheet(preview_sheet(translator, images, varied_styles(translator, 6)), out / "preview.png")
         methods = ["erm", "styleaugmix"]
         return compare(
-            table,
-            out / "comparison",
-            methods=methods,
-            seeds=2,
-            holdout=UNSEEN_HOSPITAL,
-            steps=steps,
-            note=NOTE,
+            table, out / "comparison", methods=methods, seeds=2, holdout=UNSEEN_HOSPITAL, steps=steps, note=NOTE
         )

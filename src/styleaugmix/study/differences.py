@@ -33,9 +33,7 @@ class Difference:
 
 def paired_difference(sets: Sequence[PairedSet]) -> Difference:
     """The mean over test sets and seeds. Its interval covers the choice of slides (or images) and of seeds."""
-    by_seed = np.mean(
-        [[_balanced(s.labels, gains, np.ones(len(gains))) for gains in s.gains] for s in sets], 0
-    )
+    by_seed = np.mean([[_balanced(s.labels, gains, np.ones(len(gains))) for gains in s.gains] for s in sets], 0)
     rng = np.random.default_rng(0)
     parts = []  # each a variance and its degrees of freedom
     for s in sets:
@@ -43,9 +41,7 @@ def paired_difference(sets: Sequence[PairedSet]) -> Difference:
         count, gains = int(units.max()) + 1, s.gains.mean(0)
         if count < 2:
             return Difference(float(by_seed.mean()), math.inf)
-        draws = (
-            np.bincount(rng.integers(count, size=count), minlength=count)[units] for _ in range(_RESAMPLES)
-        )
+        draws = (np.bincount(rng.integers(count, size=count), minlength=count)[units] for _ in range(_RESAMPLES))
         variance = np.var([_balanced(s.labels, gains, weights) for weights in draws]) * count / (count - 1)
         parts.append((variance / len(sets) ** 2, count - 1))
     if len(by_seed) > 1:

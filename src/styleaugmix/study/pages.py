@@ -20,11 +20,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {
-        "thumbnail": _thumbnail,
-        "plot": _plot,
-        "percent": lambda share: f"{100 * share:.1f}",
-    }
+    environment.filters |= {"thumbnail": _thumbnail, "plot": _plot, "percent": lambda share: f"{100 * share:.1f}"}
     write_bytes(path, environment.get_template(template).render(values).encode())
 
 
@@ -35,9 +31,7 @@ def _thumbnail(pixels: np.ndarray) -> str:
 
 
 def _plot(figure: Figure) -> str:
-    with warnings.catch_warnings(
-        action="ignore", category=UserWarning
-    ):  # a name may use letters that the font lacks
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a name may use letters that the font lacks
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=140)
     return _data_url(buffer.getvalue(), "png")
 

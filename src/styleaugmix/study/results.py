@@ -12,10 +12,9 @@ import numpy as np
 from ..classify.labels import class_numbers
 from ..classify.metrics import all_metrics
 from ..classify.training import Run
+from ..data.splits import HELD_OUT
 from ..data.table import Table
 from .differences import Difference, PairedSet, paired_difference
-
-SPLITS = ("id_val", "val", "test")
 
 
 class RunKey(NamedTuple):
@@ -44,7 +43,7 @@ class Comparison:
 
     @property
     def splits(self) -> list[str]:
-        return [split for split in SPLITS if all(split in parts for parts in self.folds.values())]
+        return [split for split in HELD_OUT if all(split in parts for parts in self.folds.values())]
 
     def title(self, method: str) -> str:
         """The method with its translator's preset, since only `paper` is the paper's."""
@@ -56,10 +55,7 @@ class Comparison:
 
     def by_seed(self, method: str, split: str, metric: str = "balanced_accuracy") -> np.ndarray:
         """A score in 0 to 1 for each seed, averaged over the held-out domains."""
-        scores = [
-            [self.runs[RunKey(f, method, seed)].scores[split][metric] for f in self.folds]
-            for seed in self.seeds
-        ]
+        scores = [[self.runs[RunKey(f, method, seed)].scores[split][metric] for f in self.folds] for seed in self.seeds]
         return np.mean(scores, 1)
 
     def worst_domain(self, method: str) -> tuple[str, float] | None:
@@ -69,9 +65,7 @@ class Comparison:
             if row["method"] == method and row["split"] == self.splits[-1] and row["domain"]:
                 scores[row["domain"]].append(row["balanced_accuracy"])
         return min(
-            ((name, float(np.mean(values))) for name, values in scores.items()),
-            key=lambda x: x[1],
-            default=None,
+            ((name, float(np.mean(values))) for name, values in scores.items()), key=lambda x: x[1], default=None
         )
 
     def difference(self, method: str, other: str) -> Difference:
@@ -91,9 +85,7 @@ class Comparison:
                 for name in (method, other)
             )
             sets.append(
-                PairedSet(
-                    labels, first - second, part.columns[self.unit].codes if self.unit != "image" else None
-                )
+                PairedSet(labels, first - second, part.columns[self.unit].codes if self.unit != "image" else None)
             )
         return paired_difference(sets)
 
@@ -102,9 +94,7 @@ class Comparison:
         """What intervals resample: slides or patients where every row has one, else images."""
         parts = [parts[self.splits[-1]] for parts in self.folds.values()]
         known = (
-            r
-            for r in ("slide", "patient")
-            if all(r in p.columns and p.columns[r].codes.min() >= 0 for p in parts)
+            r for r in ("slide", "patient") if all(r in p.columns and p.columns[r].codes.min() >= 0 for p in parts)
         )
         return next(known, "image")
 
@@ -128,12 +118,6 @@ class Comparison:
                     "split": split,
                     "domain": domain,
                     "images": int(mask.sum()),
-                    **{
-                        name: round(value, 6)
-                        for name, value in all_metrics(labels[mask], probabilities[mask]).items()
-                    },
-                    **{
-                        name: getattr(settings, name)
-                        for name in ("steps", "learning_rate", "strength", "consistency")
-                    },
+                    **{name: round(value, 6) for name, value in all_metrics(labels[mask], probabilities[mask]).items()},
+                    **{name: getattr(settings, name) for name in ("steps", "learning_rate", "strength", "consistency")},
                 }

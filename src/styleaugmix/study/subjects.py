@@ -31,12 +31,7 @@ class Subject:
 
     def probabilities(self, images: Tensor) -> Tensor:
         scores = torch.as_tensor(self.scores(images)).detach().float().cpu()
-        if (
-            scores.ndim != 2
-            or len(scores) != len(images)
-            or scores.shape[1] < 2
-            or not scores.isfinite().all()
-        ):
+        if scores.ndim != 2 or len(scores) != len(images) or scores.shape[1] < 2 or not scores.isfinite().all():
             raise InputError(
                 f"The model gave scores of shape {tuple(scores.shape)} for {len(images)} images. It must give "
                 "each image a finite score for each of two or more classes."
@@ -53,10 +48,7 @@ def subject_of(model: Model) -> Subject:
     if isinstance(model, Classifier):
         about, device = model.description, model.mean.device
         return Subject(
-            lambda images: fast_logits(model, images.to(device)),
-            about.checksum,
-            about.classes,
-            about.settings.size,
+            lambda images: fast_logits(model, images.to(device)), about.checksum, about.classes, about.settings.size
         )
     return Subject(partial(_call, model))
 
@@ -65,9 +57,7 @@ def _call(model: Callable[[Tensor], Any], images: Tensor) -> Any:
     images = to_unit(images).contiguous()
     modules = list(model.modules()) if isinstance(model, nn.Module) else []
     modes = [module.training for module in modules]
-    if isinstance(
-        model, nn.Module
-    ):  # in training mode, dropout would pass for stain, and batch norm would learn
+    if isinstance(model, nn.Module):  # in training mode, dropout would pass for stain, and batch norm would learn
         images = images.to(next(model.eval().parameters(), images).device)
     try:
         with torch.no_grad():
@@ -81,9 +71,7 @@ def _onnx_subject(path: Path) -> Subject:
     onnxruntime = import_extra("onnxruntime", "onnx")
 
     def refusal(cause: object) -> InputError:
-        return InputError(
-            f"Cannot run {path} ({cause}). It must take one float NCHW batch in 0 to 1; see also --size."
-        )
+        return InputError(f"Cannot run {path} ({cause}). It must take one float NCHW batch in 0 to 1; see also --size.")
 
     try:
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
@@ -100,9 +88,7 @@ def _onnx_subject(path: Path) -> Subject:
     def scores(images: Tensor) -> Tensor:
         parts = to_unit(images).contiguous().split(1 if batch == 1 else len(images))
         try:
-            return torch.cat(
-                [torch.from_numpy(session.run(None, {entry.name: part.numpy()})[0]) for part in parts]
-            )
+            return torch.cat([torch.from_numpy(session.run(None, {entry.name: part.numpy()})[0]) for part in parts])
         except Exception as error:
             raise refusal(error) from error
 

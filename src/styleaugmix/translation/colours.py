@@ -20,8 +20,6 @@ def jitter_colours(images: Tensor, amount: float) -> Tensor:
     """Mix and scale the optical densities of images in 0 to 1 at random. White stays white."""
     count = len(images)
     mixing = torch.eye(3) + 0.12 * amount * torch.randn(count, 3, 3)
-    mixing = (
-        mixing * (0.3 * amount * torch.randn(count, 1, 1) + 0.1 * amount * torch.randn(count, 3, 1)).exp()
-    )
+    mixing = mixing * (0.3 * amount * torch.randn(count, 1, 1) + 0.1 * amount * torch.randn(count, 3, 1)).exp()
     density = -(images.flatten(2) * 0.98 + 0.02).log()
     return (((-mixing.to(images) @ density).exp() - 0.02) / 0.98).clamp(0, 1).view(images.shape)

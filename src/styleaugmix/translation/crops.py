@@ -28,9 +28,7 @@ class Crops:
     def draw(self, domains: Tensor, size: int) -> Tensor:
         """One uint8 crop of each of `domains`, flipped at random."""
         draws = torch.rand(len(domains), 7, dtype=torch.float64).tolist()
-        return as_batch(
-            [self._crop(domain, size, *draw) for domain, draw in zip(domains.tolist(), draws, strict=True)]
-        )
+        return as_batch([self._crop(domain, size, *draw) for domain, draw in zip(domains.tolist(), draws, strict=True)])
 
     def _crop(
         self,
@@ -50,9 +48,7 @@ class Crops:
         if self._zoom and zoom < 0.5:
             side, stretch = size * math.sqrt(0.8 + 0.2 * area), math.sqrt(0.9 + 0.2 * aspect)
             height, width = min(size, round(side / stretch)), min(size, round(side * stretch))
-        if (
-            image.shape[0] < height or image.shape[1] < width
-        ):  # mirroring keeps the spacing, as enlarging would not
+        if image.shape[0] < height or image.shape[1] < width:  # mirroring keeps the spacing, as enlarging would not
             short = (0, max(0, height - image.shape[0])), (0, max(0, width - image.shape[1])), (0, 0)
             image = np.pad(image, short, "symmetric")
         y, x = int(top * (image.shape[0] - height + 1)), int(left * (image.shape[1] - width + 1))

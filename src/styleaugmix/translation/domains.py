@@ -18,11 +18,7 @@ def with_stains(table: Table, seed: int) -> Table:
     """The table with a `stain` column: the one that was named, else the slide, the domain or a colour cluster."""
     if "stain" not in table.columns:
         role = next((role for role in ("slide", "domain") if len(table.values(role)) > 1), None)
-        table = (
-            table.with_column("stain", table.complete(role, "a translator"))
-            if role
-            else _clustered(table, seed)
-        )
+        table = table.with_column("stain", table.complete(role, "a translator")) if role else _clustered(table, seed)
     count = len(table.complete("stain", "a translator").names)
     if not 2 <= count <= MAX_DOMAINS:
         raise InputError(
@@ -38,9 +34,7 @@ def set_aside_unseen(table: Table, seed: int) -> tuple[Table, Table | None]:
     if len(stains.names) < _FEWEST_TO_SPARE_ANY:
         return table, None
     count = min(20, round(_UNSEEN_SHARE * len(stains.names)))
-    unseen = np.isin(
-        stains.codes, np.random.default_rng(seed).choice(len(stains.names), count, replace=False)
-    )
+    unseen = np.isin(stains.codes, np.random.default_rng(seed).choice(len(stains.names), count, replace=False))
     return table[~unseen], table[unseen]
 
 
@@ -56,9 +50,7 @@ def _clustered(table: Table, seed: int) -> Table:
     from sklearn.cluster import KMeans
 
     table = table[table.spread(_CLUSTERED_IMAGES)]
-    colours = torch.cat(
-        [colour_statistics(as_batch([table.image(row)])) for row in range(len(table))]
-    ).flatten(1)
+    colours = torch.cat([colour_statistics(as_batch([table.image(row)])) for row in range(len(table))]).flatten(1)
     count = min(_CLUSTERS, len(colours.unique(dim=0)))
     codes = KMeans(count, random_state=seed % 2**32).fit_predict(colours.double().numpy()).astype(np.int32)
     return table.with_column("stain", Category(codes, tuple(f"colour cluster {n + 1}" for n in range(count))))

@@ -6,7 +6,11 @@ import torch
 from torch import Tensor, nn
 
 # A domain's vector is in few batches, so it has to move faster than the shared weights.
-_EMBEDDING_GAIN = 4.0
+DOMAIN_GAIN = 4.0
+
+
+def domain_vectors(domains: int, features: int) -> nn.Parameter:
+    return nn.Parameter(0.1 * torch.randn(domains, features))
 
 
 class PerDomainHeads(nn.Module):
@@ -20,9 +24,7 @@ class PerDomainHeads(nn.Module):
         ordered, order = domains.sort(stable=True)
         needed, counts = ordered.unique_consecutive(return_counts=True)
         groups = features[order].split(counts.tolist())
-        outputs = [
-            self.per_domain[domain](group) for domain, group in zip(needed.tolist(), groups, strict=True)
-        ]
+        outputs = [self.per_domain[domain](group) for domain, group in zip(needed.tolist(), groups, strict=True)]
         return torch.cat(outputs)[order.argsort()]
 
 
@@ -31,11 +33,11 @@ class EmbeddingHead(nn.Module):
 
     def __init__(self, domains: int, features: int, head: nn.Module) -> None:
         super().__init__()
-        self.per_domain = nn.Parameter(0.1 * torch.randn(domains, features))
+        self.per_domain = domain_vectors(domains, features)
         self.head = head
 
     def forward(self, features: Tensor, domains: Tensor) -> Tensor:
-        return self.head(torch.add(features, self.per_domain.index_select(0, domains), alpha=_EMBEDDING_GAIN))
+        return self.head(torch.add(features, self.per_domain.index_select(0, domains), alpha=DOMAIN_GAIN))
 
 
 class SharedHead(nn.Linear):
@@ -54,6 +56,4 @@ class ProjectionHead(nn.Module):
         self.shared = nn.Linear(features, 1)
 
     def forward(self, features: Tensor, domains: Tensor) -> Tensor:
-        return self.shared(features) + (features * self.per_domain.index_select(0, domains)).sum(
-            1, keepdim=True
-        )
+        return self.shared(features) + (features * self.per_domain.index_select(0, domains)).sum(1, keepdim=True)

@@ -11,9 +11,7 @@ IDENTIFYING_ROLES = ("domain", "slide", "patient")
 def check_never_seen(description: Description, held_out: Table, train: Table) -> None:
     """A hospital that also has rows in `train` is not unseen, so only its slides and patients count."""
     for role in IDENTIFYING_ROLES:
-        learned = set(map(name_key, description.learned_from.get(role, ()))) - set(
-            map(name_key, train.values(role))
-        )
+        learned = set(map(name_key, description.learned_from.get(role, ()))) - set(map(name_key, train.values(role)))
         if leaked := [name for name in held_out.values(role) if name_key(name) in learned]:
             raise InputError(
                 f"The translator learned from the held-out {role} {leaked[0]!r}. Train one without it "

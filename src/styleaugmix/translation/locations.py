@@ -15,9 +15,7 @@ def translator_folder(source: str | os.PathLike[str] | None) -> Path:
         return DEFAULT_FOLDER
     path = Path(source)
     # A mistyped `runs/mine` is not sent to the hub where a folder `runs` exists.
-    is_repo = (
-        isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.is_dir()
-    )
+    is_repo = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.is_dir()
     if not is_repo:
         return path
     from huggingface_hub import hf_hub_download

@@ -35,9 +35,7 @@ def standardise(features: Tensor) -> Tensor:
 
 def structure_loss(translated: Tensor, source: Tensor) -> Tensor:
     """The perceptual loss with brightness as its only feature."""
-    return F.mse_loss(
-        standardise(translated.mean(1, keepdim=True)), standardise(source.mean(1, keepdim=True))
-    )
+    return F.mse_loss(standardise(translated.mean(1, keepdim=True)), standardise(source.mean(1, keepdim=True)))
 
 
 class PerceptualFeatures(nn.Module):

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from torch import Tensor, nn
 
-from .compact import ColourTrunk, CompactGenerator
+from .compact import ColourTrunk, CompactGenerator, CompactMapping
 from .heads import EmbeddingHead, PerDomainHeads, ProjectionHead, SharedHead
 from .paper import PaperGenerator, ResidualTrunk
 from .settings import Architecture
@@ -32,12 +32,11 @@ def build_generator(shape: Architecture) -> CompactGenerator | PaperGenerator:
     return _initialise(PaperGenerator(shape.size, shape.width, shape.style_size))
 
 
-def build_mapping(shape: Architecture, domains: int) -> Conditioned:
+def build_mapping(shape: Architecture, domains: int) -> CompactMapping | Conditioned:
     """From a standard normal latent and a domain to a style."""
     hidden = _hidden(shape)
     if shape.preset == "compact":
-        head = nn.Sequential(nn.ReLU(), nn.Linear(hidden, shape.style_size))
-        return Conditioned(nn.Linear(LATENT_SIZE, hidden), EmbeddingHead(domains, hidden, head))
+        return CompactMapping(LATENT_SIZE, hidden, shape.style_size, domains)
 
     def layers(*sizes: int) -> list[nn.Module]:
         return [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU())]
@@ -54,11 +53,7 @@ def build_encoder(shape: Architecture, domains: int) -> Conditioned:
     """From an image in -1 to 1 and its domain to its style."""
     trunk = _trunk(shape)
     sizes = trunk.features, shape.style_size
-    head = (
-        PerDomainHeads(domains, lambda: nn.Linear(*sizes))
-        if shape.heads == "per-domain"
-        else SharedHead(*sizes)
-    )
+    head = PerDomainHeads(domains, lambda: nn.Linear(*sizes)) if shape.heads == "per-domain" else SharedHead(*sizes)
     return _initialise(Conditioned(trunk, head))
 
 
@@ -75,9 +70,7 @@ def _hidden(shape: Architecture) -> int:
 
 
 def _trunk(shape: Architecture) -> ColourTrunk | ResidualTrunk:
-    return (
-        ColourTrunk(_hidden(shape)) if shape.preset == "compact" else ResidualTrunk(shape.size, shape.width)
-    )
+    return ColourTrunk(_hidden(shape)) if shape.preset == "compact" else ResidualTrunk(shape.size, shape.width)
 
 
 def _initialise(network: Network) -> Network:

@@ -22,12 +22,15 @@ GLASS_SHIFT = BEND_COLOURS + 3 * UNITS
 SHARPNESS = GLASS_SHIFT + 3
 COEFFICIENTS = SHARPNESS + 1
 
+
+def _constants(*numbers: float) -> list[Value]:
+    return [float32(number) for number in numbers]
+
+
 # Glass is bright and nearly grey. A pixel turns into tissue gradually as it gets darker or more coloured.
-_GLASS_DARKEST = float32(215 / 255)
-_GLASS_SPREAD = float32(8 / 255)
-_PER_DARKNESS = float32(255 / 50)
-_PER_SPREAD = float32(255 / 28)
-_ZERO, _QUARTER, _ONE, _THREE = float32(0), float32(0.25), float32(1), float32(3)
+_GLASS_DARKEST, _GLASS_SPREAD = _constants(215 / 255, 8 / 255)
+_PER_DARKNESS, _PER_SPREAD = _constants(255 / 50, 255 / 28)
+_ZERO, _QUARTER, _ONE, _THREE = _constants(0, 0.25, 1, 3)
 
 
 def soften(before: Value, here: Value, after: Value) -> Value:
@@ -39,9 +42,7 @@ def tissue_share(r: Value, g: Value, b: Value) -> Value:
     """0 for glass and 1 for tissue."""
     low = torch.minimum(torch.minimum(r, g), b)
     high = torch.maximum(torch.maximum(r, g), b)
-    distance = torch.maximum(
-        (low - _GLASS_DARKEST) * -_PER_DARKNESS, (high - low - _GLASS_SPREAD) * _PER_SPREAD
-    )
+    distance = torch.maximum((low - _GLASS_DARKEST) * -_PER_DARKNESS, (high - low - _GLASS_SPREAD) * _PER_SPREAD)
     share = unit_clip(distance)
     return share * share * (-share - share + _THREE)
 

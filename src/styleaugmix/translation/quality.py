@@ -37,9 +37,7 @@ def measure_quality(translator: Translator, seen: Crops, unseen: Crops | None) -
 
 def structure_score(before: Tensor, after: Tensor) -> Tensor:
     """The correlation of brightness before and after, within windows of 16 px, weighted by their contrast."""
-    first, second = (
-        F.unfold(to_unit(x).mean(1, keepdim=True), 16, stride=16).mT[..., None] for x in (before, after)
-    )
+    first, second = (F.unfold(to_unit(x).mean(1, keepdim=True), 16, stride=16).mT[..., None] for x in (before, after))
     correlation = (standardise(first) * standardise(second)).mean((2, 3))
     contrast = first.std((2, 3)) + 1e-6
     return (correlation * contrast).sum() / contrast.sum()

@@ -66,7 +66,7 @@ class TranslatorSettings(Architecture):
 PRESETS: dict[str, dict[str, Any]] = {
     "compact": {
         "size": 32, "width": 1.0, "heads": "embedding",
-        "steps": 6000, "batch_size": 32, "learning_rate": 1e-3, "mapping_rate_share": 1.0,
+        "steps": 4000, "batch_size": 32, "learning_rate": 1e-3, "mapping_rate_share": 1.0,
         "r1_weight": 0.3, "r1_every": 4, "style_weight": 1.0, "cycle_weight": 3.0, "diversity_weight": 1.0,
         "structure_weight": 1.0, "perceptual_weight": 0.0, "source_jitter": 1.0, "zoom": False, "site_balance": 0.5,
     },
@@ -84,9 +84,7 @@ def resolve_settings(options: dict[str, Any], inherited: Architecture | None = N
     given = {name: value for name, value in options.items() if value is not None}
     for name, value in vars(inherited).items() if inherited else ():
         if given.setdefault(name, value) != value:
-            raise InputError(
-                f"--init has {name} {value}, which fine-tuning cannot change. Leave out --{name}."
-            )
+            raise InputError(f"--init has {name} {value}, which fine-tuning cannot change. Leave out --{name}.")
     preset = given.setdefault("preset", "compact")
     if preset not in PRESETS:
         raise InputError(f"There is no preset {preset!r}. Choose one of {listing(PRESETS)}.")

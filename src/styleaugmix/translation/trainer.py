@@ -49,12 +49,12 @@ class StarGanTrainer(Trainer):
             vgg = PerceptualFeatures.pretrained(settings.perceptual_layer)
             self._perceive = vgg.to(hardware.device, memory_format=torch.channels_last).forward  # type: ignore[call-overload]
 
-        networks: dict[str, nn.Module] = {
-            **dict(self.live.named_children()),
-            "discriminator": self.discriminator,
-        }
+        networks: dict[str, nn.Module] = {**dict(self.live.named_children()), "discriminator": self.discriminator}
         self._parameters_of = {name: list(network.parameters()) for name, network in networks.items()}
-        self._averaged = list(self.average.parameters()), list(self.live.parameters())
+        self._averaged: tuple[list[Tensor], list[Tensor]] = (
+            list(self.average.parameters()),
+            list(self.live.parameters()),
+        )
         self.optimisers = {
             name: torch.optim.Adam(
                 parameters,
@@ -72,9 +72,7 @@ class StarGanTrainer(Trainer):
         domains, targets = torch.multinomial(self._weights, 2 * count, replacement=True).chunk(2)
         crops = to_unit(self.crops.draw(torch.cat([domains, targets, targets]), settings.size).to(device))
         real, reference, other_reference = (crops * 2 - 1).chunk(3)
-        source = (
-            jitter_colours(crops[:count], settings.source_jitter) * 2 - 1 if settings.source_jitter else real
-        )
+        source = jitter_colours(crops[:count], settings.source_jitter) * 2 - 1 if settings.source_jitter else real
         latent, other_latent = torch.randn(2, count, LATENT_SIZE).to(device)
         domains, targets = domains.to(device), targets.to(device)
         with torch.no_grad(), self._autocast():
@@ -96,10 +94,10 @@ class StarGanTrainer(Trainer):
         def loss(translated: Tensor, styles: Tensor, other_styles: Callable[[], Tensor]) -> Tensor:
             with self._autocast():
                 terms = self.generator_terms(source, domains, translated, styles, targets, perceived)
-                if diversity := diversity_weight(settings, step):
+                if diversity_weight(settings, step):
                     with torch.no_grad():
                         other = live.generator(source, other_styles())
-                    terms["diversity"] = -diversity * F.l1_loss(translated, other)
+                    terms["diversity"] = self.diversity_term(translated, other, step)
             return torch.stack(list(terms.values())).sum()
 
         from_latents = loss(translated, styles, lambda: live.mapping(other_latent, targets))
@@ -108,13 +106,11 @@ class StarGanTrainer(Trainer):
             with torch.no_grad():  # only the generator learns from references
                 styles = live.encoder(reference, targets)
             translated = live.generator(source, styles)
-        total += self._update(
-            loss(translated, styles, lambda: live.encoder(other_reference, targets)), "generator"
-        )
+        total += self._update(loss(translated, styles, lambda: live.encoder(other_reference, targets)), "generator")
 
         # Early averages forget quickly, or a short run would end near its random start.
         with torch.no_grad():
-            torch._foreach_lerp_(*self._averaged, 1 - min(_AVERAGE_DECAY, (1 + step) / (10 + step)))  # type: ignore[call-overload]
+            torch._foreach_lerp_(*self._averaged, 1 - min(_AVERAGE_DECAY, (1 + step) / (10 + step)))
         self.after_step(step + 1)
         return torch.as_tensor(total)
 
@@ -147,10 +143,12 @@ class StarGanTrainer(Trainer):
         if settings.structure_weight:
             terms["structure"] = settings.structure_weight * structure_loss(translated, source)
         if self._perceive and perceived is not None:
-            terms["perceptual"] = settings.perceptual_weight * F.mse_loss(
-                self._perceive(translated), perceived
-            )
+            terms["perceptual"] = settings.perceptual_weight * F.mse_loss(self._perceive(translated), perceived)
         return terms
+
+    def diversity_term(self, translated: Tensor, other: Tensor, step: int) -> Tensor:
+        """Rewards two styles of one domain for giving different images."""
+        return -diversity_weight(self.settings, step) * F.l1_loss(translated, other)
 
     def _update(self, loss: Tensor, *networks: str) -> Tensor:
         parameters = [parameter for name in networks for parameter in self._parameters_of[name]]

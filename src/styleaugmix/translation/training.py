@@ -69,9 +69,7 @@ def train_translator(
     return Translator.load(out)
 
 
-def _untrained(
-    table: Table, crops: Crops, settings: TranslatorSettings, parent: Translator | None
-) -> Translator:
+def _untrained(table: Table, crops: Crops, settings: TranslatorSettings, parent: Translator | None) -> Translator:
     inherited = parent.description.learned_from if parent else {}
     translator = Translator(
         Description(
@@ -82,16 +80,13 @@ def _untrained(
             colour_tiles=min(_COLOUR_TILES, 8 * len(table)),
             domains=table.values("stain"),
             learned_from={
-                role: tuple(sorted({*table.values(role), *inherited.get(role, ())}))
-                for role in IDENTIFYING_ROLES
+                role: tuple(sorted({*table.values(role), *inherited.get(role, ())})) for role in IDENTIFYING_ROLES
             },
         )
     )
     if parent:
         shared = {
-            name: value
-            for name, value in parent.state_dict().items()
-            if "." in name and "per_domain" not in name
+            name: value for name, value in parent.state_dict().items() if "." in name and "per_domain" not in name
         }
         translator.load_state_dict(shared, strict=False)
     translator.domain_weights = domain_weights(table, settings.site_balance)
@@ -102,9 +97,7 @@ def _untrained(
     return translator
 
 
-def _train(
-    translator: Translator, crops: Crops, settings: TranslatorSettings, hardware: Hardware, out: Path
-) -> None:
+def _train(translator: Translator, crops: Crops, settings: TranslatorSettings, hardware: Hardware, out: Path) -> None:
     names = varied_styles(translator, 7)
     domains = torch.tensor([translator.description.domains.index(name) for name in names])
     examples = crops.draw(domains, 96).permute(0, 2, 3, 1).numpy()

@@ -20,6 +20,7 @@ from .compact import colour_moments
 from .description import Description
 from .locations import DESCRIPTION_FILE, WEIGHTS_FILE, translator_folder
 from .networks import LATENT_SIZE, build_encoder, build_generator, build_mapping
+from .operands import Array, DualModule
 from .randomness import rank_generator
 
 # Blend weights are Beta(0.4, 0.4), so most styles lie near one real stain.
@@ -98,17 +99,11 @@ class Translator(nn.Module):
         styles = styles.to(self.domain_weights).expand(count, size)
         return batch.restore(self.restain(batch.rgb, styles, checked_share("strength", strength), source))
 
-    def restain(
-        self, rgb: Tensor, styles: Tensor, strength: float = 1.0, source: Tensor | None = None
-    ) -> Tensor:
+    def restain(self, rgb: Tensor, styles: Tensor, strength: float = 1.0, source: Tensor | None = None) -> Tensor:
         """`forward` without its checks, for NCHW images and a style for each."""
         if strength == 0 or rgb.shape[0] == 0:
             return rgb.clone()
-        with (
-            self._full_precision(rgb.device)
-            if self.description.architecture.preset == "compact"
-            else nullcontext()
-        ):
+        with self._full_precision(rgb.device) if self.description.architecture.preset == "compact" else nullcontext():
             return self.generator.restain(rgb, styles, strength, source)
 
     def sample_styles(self, count: int, *, generator: Generator | None = None) -> Tensor:
@@ -121,9 +116,15 @@ class Translator(nn.Module):
         latents = torch.randn(2 * count, LATENT_SIZE, generator=generator, device=device, dtype=torch.float32)
         # `torch.distributions` wraps this function, but takes no generator.
         shares = torch._sample_dirichlet(latents.new_full((count, 1, 2), _BLEND_CONCENTRATION), generator)
+        mapping = self.mapping
+
+        def blend(shares: Array, latents: Array, domains: Array) -> Array:
+            return (shares @ mapping.forward(latents, domains).reshape(count, 2, -1))[:, 0]
+
+        if isinstance(mapping, DualModule) and mapping.suits_numpy(shares):
+            return torch.from_numpy(blend(shares.numpy(), latents.numpy(), domains.numpy()))
         with self._full_precision(weights.device):
-            pairs = self.mapping(latents.to(weights), domains.to(weights.device)).view(count, 2, -1)
-            return torch.bmm(shares.to(pairs), pairs).squeeze(1).to(weights)
+            return blend(shares.to(weights), latents.to(weights), domains.to(weights.device)).to(weights)
 
     def style_named(self, name: str) -> Tensor:
         """The typical style of one of `description.domains`."""
@@ -139,9 +140,7 @@ class Translator(nn.Module):
     def style_of(self, reference: Any) -> Tensor:
         """The style of a reference image, or one for each image of a batch."""
         batch = unpack(reference)
-        styles = torch.stack(
-            [self._read_style(to_unit(image.to(self.domain_weights.device))) for image in batch.rgb]
-        )
+        styles = torch.stack([self._read_style(to_unit(image.to(self.domain_weights.device))) for image in batch.rgb])
         return styles if getattr(reference, "ndim", 3) == 4 else styles[0]
 
     def source_of(self, images: Any) -> Tensor:
@@ -154,9 +153,7 @@ class Translator(nn.Module):
 
     def save_styles(self, styles: Tensor, path: str | os.PathLike[str]) -> None:
         """Write styles as JSON, marked as this translator's."""
-        write_record(
-            Path(path), "styles", _SavedStyles(self.description.checksum, torch.atleast_2d(styles).tolist())
-        )
+        write_record(Path(path), "styles", _SavedStyles(self.description.checksum, torch.atleast_2d(styles).tolist()))
 
     def load_styles(self, path: str | os.PathLike[str]) -> Tensor:
         """Read what `save_styles` wrote, with one style to a row."""
@@ -169,18 +166,14 @@ class Translator(nn.Module):
     def _read_style(self, image: Tensor) -> Tensor:
         # The encoder learned from small crops, so it reads those with the most tissue, and their styles are averaged.
         size = self.description.architecture.size
-        image = F.pad(
-            image, (0, max(0, size - image.shape[2]), 0, max(0, size - image.shape[1])), mode="replicate"
-        )
+        image = F.pad(image, (0, max(0, size - image.shape[2]), 0, max(0, size - image.shape[1])), mode="replicate")
         steps = [max(size, side // 32) for side in image.shape[1:]]
         crops = image.unfold(1, size, steps[0]).unfold(2, size, steps[1]).flatten(1, 2).transpose(0, 1)
         tissue = colour_moments(crops, 2)[:, 3, 3]
         crops = crops[tissue >= 0.7 * tissue.max()]
         crops = crops[:: len(crops) // 64 + 1]
         # Per-domain heads need a domain: that of the training tile closest in colour.
-        nearest = torch.cdist(
-            colour_statistics(crops).flatten(1), self.tile_colours.flatten(1).float()
-        ).argmin(1)
+        nearest = torch.cdist(colour_statistics(crops).flatten(1), self.tile_colours.flatten(1).float()).argmin(1)
         return self.encoder((crops * 2 - 1).to(self.domain_weights), self.tile_domains[nearest]).mean(0)
 
     @staticmethod

@@ -1,0 +1,182 @@
+"""Accuracy at an unseen hospital on PatchCamelyon, in both directions. It resumes, and prints Markdown.
+
+    python benchmarks/accuracy.py DATA OUT
+
+DATA holds pcam/ and stains-tcga/. Strengths are chosen on the other hospital's train split, and results are
+scored on its val split, which nothing else reads.
+"""
+
+import argparse
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+import styleaugmix as sam
+from styleaugmix.classify.training import prepare_parts
+from styleaugmix.jobs.executor import run_tasks
+from styleaugmix.study.comparison_report import mean_and_spread
+from styleaugmix.study.differences import PairedSet, paired_difference
+
+OTHER = {"radboud": "utrecht", "utrecht": "radboud"}
+STRENGTHS = {
+    "he-jitter": (0.04, 0.1, 0.2),
+    "he-jitter-unit": (0.2, 0.4, 0.7),
+    "randaugment": (1, 2, 4),
+    "grayscale": (0.8, 0.9, 1),
+    "colour-stats": (0.5, 0.75, 1),
+    "styleaugmix": (0.5, 0.75, 1),
+}
+USUAL = ("he-jitter", "he-jitter-unit", "randaugment", "grayscale")
+CONSISTENCIES = (4, 12)
+CROP, TUNING_STEPS, RESNET_STEPS, SEEDS = 64, 1500, 600, 3
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Path
+    folder: Path
+    hospital: str
+    options: dict = field(hash=False)
+    scored_on: str = "val"
+
+    def table(self, hospital, split):
+        return sam.read_table(self.data / "pcam" / f"{hospital}-{split}.parquet")
+
+
+def run(job):
+    """Which images of each hospital's scored split the run gets right."""
+    if not (saved := job.folder.with_name(f"{job.folder.name}.json")).exists():
+        sam.train_classifier(job.table(job.hospital, "train"), job.folder, crop=CROP, **job.options)
+        tests = {"unseen": (job.folder, job.table(OTHER[job.hospital], job.scored_on), 0)}
+        if job.scored_on == "val":
+            tests["own"] = (job.folder, job.table(job.hospital, "val"), 0)
+        elif job.options["method"] == "styleaugmix":
+            tests["views"] = (*tests["unseen"][:2], 4)
+        rows = {
+            name: sam.predict(folder, table, views=views).to_pydict() for name, (folder, table, views) in tests.items()
+        }
+        saved.write_text(json.dumps({name: [r["label"], r["prediction"]] for name, r in rows.items()}))
+    return {name: np.array(pair, int) for name, pair in json.loads(saved.read_text()).items()}
+
+
+def run_all(arguments, groups, scored_on="val"):
+    """`groups` maps a name to options and seeds. Gives name -> hospital -> seed -> test -> (labels, answers)."""
+    jobs = {
+        Job(
+            arguments.data, arguments.out / name / f"{hospital}-{seed}", hospital,
+            {"seed": seed} | {key: v[hospital] if isinstance(v, dict) else v for key, v in options.items()},
+            scored_on,
+        ): (name, hospital, seed)
+        for seed in range(SEEDS)
+        for name, (options, seeds) in groups.items()
+        for hospital in OTHER
+        if seed < seeds
+    }  # fmt: skip
+    results = {name: {hospital: [None] * seeds for hospital in OTHER} for name, (_, seeds) in groups.items()}
+    for job, result in run_tasks(run, list(jobs), arguments.workers):
+        if isinstance(result, Exception):
+            raise result
+        name, hospital, seed = jobs[job]
+        results[name][hospital][seed] = result
+    return results
+
+
+def scores(result, test):
+    """Balanced accuracy, by training hospital and seed."""
+
+    def balanced(labels, answers):
+        return np.mean([(answers[labels == label] == label).mean() for label in (0, 1)])
+
+    return np.array([[balanced(*seed[test]) for seed in seeds] for seeds in result.values()])
+
+
+def interval(first, second, test):
+    sets = []
+    for hospital in OTHER:
+        right = [np.array([seed[test][0] == seed[test][1] for seed in r[hospital]], float) for r in (first, second)]
+        sets.append(PairedSet(first[hospital][0][test][0], right[0] - right[1]))
+    difference = paired_difference(sets)
+    return f"{100 * difference.mean:+.1f} ± {100 * difference.margin:.1f}"
+
+
+def tune(arguments):
+    """Each method's best strength, and then its best consistency weight."""
+    tried = {}
+
+    def attempt(candidates):
+        groups = {
+            f"tune/{method}-{strength}-{weight}": (
+                {"method": method, "strength": strength, "consistency": weight, "steps": TUNING_STEPS}, 1
+            )
+            for method, strength, weight in candidates
+        }  # fmt: skip
+        tried.update(zip(candidates, run_all(arguments, groups, "train").values(), strict=True))
+
+    def best(method):
+        return max((key for key in tried if key[0] == method), key=lambda key: scores(tried[key], "unseen").mean())
+
+    attempt([(method, strength, CONSISTENCIES[0]) for method, strengths in STRENGTHS.items() for strength in strengths])
+    attempt([(method, best(method)[1], weight) for method in STRENGTHS for weight in CONSISTENCIES[1:]])
+    for key, result in sorted(tried.items()):
+        views = f", with 4 views {100 * scores(result, 'views').mean():.1f}" if key[0] == "styleaugmix" else ""
+        print(f"{key}: {100 * scores(result, 'unseen').mean():.1f}{views}{' (chosen)' * (key == best(key[0]))}")
+    return {method: dict(zip(("method", "strength", "consistency"), best(method), strict=True)) for method in STRENGTHS}
+
+
+def other_translators(arguments):
+    tcga = arguments.out / "translators" / "tcga"
+    sam.train_translator(arguments.data / "stains-tcga", tcga, licence="CC-BY-NC-4.0")
+    sources = {hospital: arguments.out / "translators" / hospital for hospital in OTHER}
+    for hospital, folder in sources.items():
+        train = prepare_parts(sam.read_table(arguments.data / "pcam" / f"{hospital}-train.parquet"), None)["train"]
+        sam.train_translator(train, folder)
+    return {"styleaugmix-tcga": {"translator": tcga}, "styleaugmix-source": {"translator": sources}}
+
+
+def measure(arguments, chosen):
+    # Ours runs with the product's defaults, whatever tuning preferred.
+    methods = {"erm": {"method": "erm"}, **chosen, "styleaugmix": {}, **other_translators(arguments)}
+    results = run_all(arguments, {f"measure/{name}": (options, SEEDS) for name, options in methods.items()})
+    results = dict(zip(methods, results.values(), strict=True))
+    # For each target hospital, the best mean score of any method trained there.
+    ceiling = np.max([scores(result, "own").mean(1) for result in results.values()], 0).mean()
+    print(f"\nTrained at the target hospital: {100 * ceiling:.1f}\n")
+    print(
+        "| Method | Own hospital | Unseen | To Utrecht | To Radboud | Shortfall | Ours minus it |\n" + "|---" * 7 + "|"
+    )
+    for name, result in results.items():
+        own, unseen = scores(result, "own"), scores(result, "unseen")
+        cells = [
+            *map(mean_and_spread, (own.mean(0), unseen.mean(0), *unseen)),
+            f"{100 * (ceiling - unseen.mean()):.1f}",
+        ]
+        print(f"| {name} | {' | '.join(cells)} | {interval(results['styleaugmix'], result, 'unseen')} |")
+    print(f"\nOwn hospital, ours minus erm: {interval(results['styleaugmix'], results['erm'], 'own')}")
+    print(
+        f"Unseen, tcga minus source: {interval(results['styleaugmix-tcga'], results['styleaugmix-source'], 'unseen')}"
+    )
+    return max(USUAL, key=lambda name: scores(results[name], "unseen").mean())
+
+
+def resnet(arguments, baseline):
+    shared = {"backbone": "resnet18.a1_in1k", "pretrained": True, "steps": RESNET_STEPS}
+    methods = [{"method": "erm"}, baseline, {"method": "styleaugmix"}]
+    for name, result in run_all(arguments, {f"resnet/{m['method']}": (m | shared, 1) for m in methods}).items():
+        own, unseen = (100 * scores(result, test) for test in ("own", "unseen"))
+        print(f"{name}: own {own.mean():.1f}, unseen {unseen.mean():.1f} {unseen.ravel().round(1)}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--until", choices=["tune", "measure", "resnet"], default="resnet")
+    parser.add_argument("--workers", type=int, default=2)
+    arguments = parser.parse_args()
+    chosen = tune(arguments)
+    if arguments.until != "tune":
+        best_usual = measure(arguments, chosen)
+        if arguments.until == "resnet":
+            resnet(arguments, chosen[best_usual])
