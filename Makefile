@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: $(VENV)/.core
 	$(BIN)/styleaugmix demo
@@ -26,3 +26,9 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ $(VENV)/.core
+
+DATA ?= ../shared/data
+
+benchmark: $(VENV)/.dev
+	$(BIN)/python -m pytest tests/test_cuda.py
+	$(BIN)/python benchmarks/speed $(DATA)

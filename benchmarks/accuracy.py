@@ -122,7 +122,9 @@ def tune(arguments):
     for key, result in sorted(tried.items()):
         views = f", with 4 views {100 * scores(result, 'views').mean():.1f}" if key[0] == "styleaugmix" else ""
         print(f"{key}: {100 * scores(result, 'unseen').mean():.1f}{views}{' (chosen)' * (key == best(key[0]))}")
-    return {method: dict(zip(("method", "strength", "consistency"), best(method), strict=True)) for method in STRENGTHS}
+    # Only the better form of H&E jitter goes on.
+    weaker = min(("he-jitter", "he-jitter-unit"), key=lambda method: scores(tried[best(method)], "unseen").mean())
+    return {m: dict(zip(("method", "strength", "consistency"), best(m), strict=True)) for m in STRENGTHS if m != weaker}
 
 
 def other_translators(arguments):
@@ -157,7 +159,7 @@ def measure(arguments, chosen):
     print(
         f"Unseen, tcga minus source: {interval(results['styleaugmix-tcga'], results['styleaugmix-source'], 'unseen')}"
     )
-    return max(USUAL, key=lambda name: scores(results[name], "unseen").mean())
+    return max(set(USUAL) & results.keys(), key=lambda name: scores(results[name], "unseen").mean())
 
 
 def resnet(arguments, baseline):

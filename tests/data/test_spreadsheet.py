@@ -67,6 +67,12 @@ def test_spellings_of_one_value_are_one_value(folder):
     assert table.columns["split"].texts() == ["train", "val", "id_val", "test"]
 
 
+def test_a_label_that_says_it_is_missing_is_not_a_class(folder):
+    labels = ["tumour", "tumour", "Tumour.", "tumour\x00", "\uff54umour", "n/a", "NA", "#DIV/0!"]
+    table = read(folder, "\nscans/a.png,".join(["path,label", *labels]))
+    assert table.columns["label"].texts() == ["tumour"] * 5 + [""] * 3
+
+
 def test_flags_name_other_columns(folder):
     table = read(folder, "Study\nTile File;Grade;label\nscans/a.png;high;x", image="tile file", label="GRADE")
     assert table.values("label") == ("high",)

@@ -4,6 +4,7 @@ from functools import cache
 import imagecodecs
 import numpy as np
 import tifffile
+from PIL import Image
 
 from styleaugmix.data.synthetic import HOSPITALS, synthetic_patch
 
@@ -24,7 +25,7 @@ def write_slide(path, pixels, mpp=1.0):
     """An Aperio slide with levels at 1 and 4."""
     description = "Aperio synthetic" + (f"|MPP = {mpp}" if mpp else "")
     with tifffile.TiffWriter(path) as writer:
-        for level in (pixels, pixels[::4, ::4]):
+        for level in (pixels, np.asarray(Image.fromarray(pixels).reduce(4))):
             writer.write(
                 level,
                 tile=(BLOCK, BLOCK),

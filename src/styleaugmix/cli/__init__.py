@@ -35,6 +35,7 @@ app.add_typer(slides.fetch, name="fetch")
 
 def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="styleaugmix")
     except Error as error:

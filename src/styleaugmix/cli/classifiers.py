@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ..errors import listing
 from .options import (
     CLASSIFIER_OPTIONS,
     COLUMN_OPTIONS,
@@ -38,7 +39,8 @@ def train(
     run = train_classifier(data, out, holdout=holdout, method=method, translator=translator, seed=seed, **options)
     if Hardware().is_main:
         print_scores("split", run.scores)
-        print(f"Saved the classifier of step {run.description.selected_step} in {out}")
+        about = run.description
+        print(f"Saved the classifier of step {about.selected_step}, for {listing(about.classes)}, in {out}")
 
 
 @with_options(**COLUMN_OPTIONS)

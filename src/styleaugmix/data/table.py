@@ -27,7 +27,7 @@ class Table:
 
     @classmethod
     def of(cls, store: Store, texts: Mapping[str, pa.ChunkedArray]) -> "Table":
-        columns = {role: Category.of(texts[role], role == "split") for role in ROLES if role in texts}
+        columns = {role: Category.of(texts[role], role) for role in ROLES if role in texts}
         return cls(store, np.arange(len(store)), {role: c for role, c in columns.items() if c.names})
 
     def __len__(self) -> int:

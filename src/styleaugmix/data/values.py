@@ -18,6 +18,8 @@ SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
     "id_val": "id_val",
 }
+_NO_VALUE = re.compile(r"(?i)n/?a|nan|null|\?|#n/a|#(div/0|value|ref|name|num|null)[!?]")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -28,20 +30,23 @@ class Category:
     names: tuple[str, ...]
 
     @classmethod
-    def of(cls, texts: pa.ChunkedArray, is_split: bool = False) -> "Category":
+    def of(cls, texts: pa.ChunkedArray, role: str = "") -> "Category":
         """Group cells that differ only in case, spacing or a trailing `.0`, under their commonest spelling."""
         encoded = pc.dictionary_encode(texts.cast(pa.large_string()).fill_null("").combine_chunks())
         indices = encoded.indices.to_numpy()
         spellings = [tidy(text) for text in encoded.dictionary.to_pylist()]
-        if is_split:
-            spellings = [SPLITS.get(plain_name(text), text) for text in spellings]
+        if role == "split":
+            spellings = [SPLITS.get(plain_name(name_key(text)), text) for text in spellings]
+        if role == "label":  # an id may well be `NA`, but a label that says so is missing
+            spellings = ["" if _NO_VALUE.fullmatch(text) else text for text in spellings]
         counts: Counter[str] = Counter()
         for spelling, count in zip(spellings, np.bincount(indices).tolist(), strict=True):
             counts[spelling] += count
-        chosen = {text.casefold(): text for text in sorted(counts, key=lambda t: (counts[t], t)) if text}
+        key_of = {text: name_key(text) for text in counts}
+        chosen = {key_of[text]: text for text in sorted(counts, key=lambda t: (counts[t], t)) if text}
         keys = sorted(chosen, key=_natural_order)
         position = {key: code for code, key in enumerate(keys)}
-        recode = np.array([position.get(text.casefold(), -1) for text in spellings], np.int32)
+        recode = np.array([position.get(key_of[text], -1) for text in spellings], np.int32)
         return cls(recode[indices], tuple(chosen[key] for key in keys))
 
     def __getitem__(self, rows: np.ndarray) -> "Category":
@@ -54,7 +59,7 @@ class Category:
 
     def code_of(self, name: object) -> int | None:
         key = name_key(name)
-        return next((code for code, known in enumerate(self.names) if known.casefold() == key), None)
+        return next((code for code, known in enumerate(self.names) if name_key(known) == key), None)
 
     def equals(self, name: object) -> np.ndarray:
         code = self.code_of(name)
@@ -71,13 +76,14 @@ class Category:
 
 
 def tidy(text: str) -> str:
-    text = " ".join(unicodedata.normalize("NFC", text).split())
+    text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split())
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]0", text)) else text
 
 
 def name_key(name: object) -> str:
     """What two spellings of one name have in common."""
-    return tidy(str(name)).casefold()
+    text = tidy(str(name)).casefold()
+    return text.removesuffix(".") or text
 
 
 def _natural_order(key: str) -> tuple[int, int, str]:
