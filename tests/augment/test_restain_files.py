@@ -8,6 +8,7 @@ from support.samples import png, shared
 
 import styleaugmix as sam
 from styleaugmix.augment.regions import with_blended_overlaps
+from styleaugmix.data.synthetic import HOSPITALS, synthetic_patch
 
 
 def whole(path, level=0):
@@ -49,8 +50,10 @@ def test_a_paper_translator_restains_a_slide(paper_folder, tmp_path):
     assert openslide.OpenSlide(tmp_path / "out.tif").dimensions == (530, 530)
 
 
-def test_like_moves_colours_to_the_reference(manifest, tmp_path):
-    source, reference = (manifest.parent / "images" / name / "normal" / "00.png" for name in ("rose", "violet"))
+def test_like_moves_colours_to_the_reference(patches, tmp_path):
+    (source := tmp_path / "source.png").write_bytes(png(patches[0]))
+    violet = synthetic_patch(HOSPITALS["violet"], False, np.random.default_rng(1))
+    (reference := tmp_path / "reference.png").write_bytes(png(violet))
     sam.restain_files(source, tmp_path / "out.png", like=reference)
     before, after, wanted = (np.median(Image.open(path), (0, 1)) for path in (source, tmp_path / "out.png", reference))
     assert np.abs(after - wanted).mean() < 0.35 * np.abs(before - wanted).mean()

@@ -57,6 +57,16 @@ def test_folder_levels(patches, tmp_path, path, levels, expected):
     assert {role: column.names[0] for role, column in table.columns.items()} == expected
 
 
+def test_slides_are_not_taken_for_labels_nor_labels_for_slides(manifest, patches, tmp_path):
+    for folder in ("tumour/slide-1", "normal/slide-2"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "a.png").write_bytes(png(patches[0]))
+    with pytest.raises(sam.InputError, match="--folders"):
+        sam.train_classifier(tmp_path, tmp_path / "run")
+    translator = sam.train_translator(manifest.parent / "images", tmp_path / "translator", steps=1)
+    assert translator.description.domains == ("coral", "rose", "violet")
+
+
 def test_every_way_of_saving_an_image_gives_its_pixels(patches, tmp_path):
     palette = Image.fromarray(patches[0]).quantize()
     pixels = np.asarray(palette.convert("RGB"))

@@ -101,6 +101,12 @@ def test_held_out_rows_never_reach_the_translator(manifest, tmp_path):
     assert description.domains == ("coral-1", "coral-2", "coral-3", "rose-1", "rose-2", "rose-3")
 
 
+def test_domains_from_any_column_can_be_held_out_and_are_recorded(manifest, tmp_path):
+    data = edited(manifest, tmp_path, lambda rows: [row.update(lab=row.pop("hospital")) for row in rows])
+    translator = sam.train_translator(data, tmp_path / "out", steps=1, holdout="rose", columns=sam.Columns(stain="lab"))
+    assert translator.description.learned_from["domain"] == translator.description.domains == ("coral", "violet")
+
+
 def test_images_are_scaled_to_the_common_spacing(tmp_path):
     stripes = np.zeros((256, 256, 3), np.uint8)
     stripes[:, np.arange(256) % 32 < 16] = 200

@@ -1,7 +1,7 @@
 """Folders of images, whose levels name the split, the domain and the label."""
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -57,8 +57,17 @@ def _usual_roles(folders: list[list[str]], innermost: str) -> list[str | None]:
     depth = max(map(len, folders))
     levels = list(zip(*(folder for folder in folders if len(folder) == depth), strict=True))
     is_split = [all(plain_name(name) in SPLITS for name in level) for level in levels]
-    if is_split.count(False) > 2:
-        # Beyond domain/label, a guess could take slides for labels. Predicting needs no roles, so only omit them.
-        return ["split" if split else None for split in is_split]
-    inner_first = [innermost, "domain"][: is_split.count(False)]
-    return ["split" if split else inner_first.pop() for split in is_split]
+    roles = _other_roles([level for level, split in zip(levels, is_split, strict=True) if not split], innermost)
+    return ["split" if split else next(roles, None) for split in is_split]
+
+
+def _other_roles(levels: list[tuple[str, ...]], innermost: str) -> Iterator[str]:
+    """No roles at all where a guess could take slides for labels. Training then asks for --folders."""
+    if len(levels) == 1:
+        yield innermost
+    elif len(levels) == 2:
+        outer, inner = ([name.casefold() for name in level] for level in levels)
+        if len(set(zip(outer, inner, strict=True))) > len(set(inner)):  # labels recur in each domain, slides do not
+            yield from ("domain", "label")
+        elif innermost != "label" or len(set(outer)) == 1:
+            yield from ("domain", innermost)

@@ -14,7 +14,7 @@ from .parquet import read_parquet
 from .spreadsheet import TABLE_SUFFIXES, read_spreadsheet
 from .stores import FileStore
 from .table import Table
-from .tile_set import read_tile_set
+from .tile_set import TILES_FILE, read_tile_set
 
 Location = str | os.PathLike[str]
 Data = Table | Location | Sequence[Location]
@@ -47,7 +47,7 @@ def read_table(data: Data, columns: Columns | None = None, innermost: str = "lab
         return read_spreadsheet(path, columns)
     if path.is_file():
         raise InputError(f"{path} is not a CSV, Parquet or image file. Save a spreadsheet as CSV; `tile` a slide.")
-    if (path / JOB_FILE).exists() and (path / "tiles").is_dir():
+    if (path / TILES_FILE).exists() or ((path / JOB_FILE).exists() and any(path.glob("tiles/*.parquet"))):
         return read_tile_set(path, columns)
     if manifests := sorted(file for file in path.iterdir() if file.name.lower() in _MANIFESTS):
         if len(manifests) > 1:

@@ -47,7 +47,10 @@ def train_translator(
     out = Path(out)
     parent = None if init is None else Translator.load(init)
     settings = resolve_settings(options, parent.description.architecture if parent else None)
-    parts = split_table(read_table(data, columns, innermost="slide"), settings.holdout, check_leaks=False)
+    table = read_table(data, columns, innermost="slide")
+    if "stain" in table.columns and "domain" not in table.columns:  # so that it can be held out, and is recorded
+        table = table.with_column("domain", table.columns["stain"])
+    parts = split_table(table, settings.holdout, check_leaks=False)
     if parent and settings.holdout:
         check_never_seen(parent.description, parts["test"], parts["train"])
     table, unseen = set_aside_unseen(with_stains(parts["train"], settings.seed), settings.seed)
