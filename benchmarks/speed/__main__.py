@@ -27,7 +27,8 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     arguments = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
     for part in arguments.parts or PARTS:
-        print(f"\n## {part}", flush=True)
+        print(f"\n## {part}")
         with tempfile.TemporaryDirectory() as scratch:
             getattr(importlib.import_module(PARTS[part]), part)(arguments.data.absolute(), Path(scratch))

@@ -42,7 +42,7 @@ def restain(data, scratch):
         if number == 0:
             print(f"Images a second on one core\n| Size | {' | '.join(times)} |")
         rates = ((len(tiles) if name in batches else 1) / time for name, time in times.items())
-        print(f"| {height}x{width} | {' | '.join(f'{rate:,.0f}' for rate in rates)} |", flush=True)
+        print(f"| {height}x{width} | {' | '.join(f'{rate:,.0f}' for rate in rates)} |")
 
 
 def pipelines(data, scratch):

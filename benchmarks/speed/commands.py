@@ -65,7 +65,7 @@ def table(data, scratch):
                 writer.write_table(known.slice(first_row, 1000).append_column("image", patches[:1000]))
         for name in ("table.csv", "table.parquet"):
             _, time, memory = in_fresh_process(FIRST_STEP, folder / name, folder / f"run-{name}")
-            print(f"{count:,} rows, {name}: first step after {time:.1f} s, in {memory:.1f} GB", flush=True)
+            print(f"{count:,} rows, {name}: first step after {time:.1f} s, in {memory:.1f} GB")
 
 
 def commands(data, scratch):
@@ -79,4 +79,4 @@ def commands(data, scratch):
         ("restain", stains, "--out", scratch / "restained"),
         ("export", "default", "--out", scratch / "translator.onnx"),
     ]:
-        print(f"{arguments[0]}: {seconds(partial(command, *arguments)):.1f} s", flush=True)
+        print(f"{arguments[0]}: {seconds(partial(command, *arguments)):.1f} s")

@@ -47,7 +47,7 @@ def tile(data, scratch):
             program += "tiles = tile_slides(sys.argv[2:], sys.argv[1], workers=2); "
             program += "print(time.perf_counter() - began, sum(tiles.slides.values()))"
             (ours, tiles), _, _ = in_fresh_process(program, scratch / f"out-{mpp}-{count}", *paths)
-            print(f"{count} slides at {mpp} µm/px, {tiles} tiles: {float(ours):.2f} s, plain {plain:.2f} s", flush=True)
+            print(f"{count} slides at {mpp} µm/px, {tiles} tiles: {float(ours):.2f} s, plain {plain:.2f} s")
 
 
 def remote(data, scratch):

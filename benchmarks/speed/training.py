@@ -60,26 +60,25 @@ def plain_predict(path, backbone):
 
 def train(data, scratch):
     """Whole calls: ours also validates, scores and saves. Rates count the images that the network sees."""
-    path = data / "pcam" / "radboud-train.parquet"
+    path, budgets = data / "pcam" / "radboud-train.parquet", {"small-cnn": 600, "resnet18": 150}
+    # The plain loops go first, since ours changes the process's allocator settings.
+    plain_train(path, "resnet18", 1)
+    for backbone, steps in budgets.items():
+        print(
+            f"plain train {backbone}: {32 * steps / seconds(lambda: plain_train(path, backbone, steps)):,.0f} images/s"
+        )
+        print(f"plain predict {backbone}: {6000 / seconds(lambda: plain_predict(path, backbone)):,.0f} images/s")
     sam.train_classifier(path, scratch / "warm", steps=1)
-    for backbone, steps in (("small-cnn", 600), ("resnet18", 100)):
-        plain = 32 * steps / seconds(lambda: plain_train(path, backbone, steps))
+    for backbone, steps in budgets.items():
         for name, views, options in (
             ("erm, one view", 1, {"method": "erm", "two_views": False}),
             ("styleaugmix", 2, {}),
         ):
             run = scratch / f"{backbone}-{views}"
             time = seconds(lambda: sam.train_classifier(path, run, backbone=backbone, steps=steps, **options))
-            print(
-                f"train {backbone}, {name}: {32 * views * steps / time:,.0f} images/s, plain {plain:,.0f}", flush=True
-            )
-        ours, plain = (
-            seconds(lambda: sam.predict(run, path, scratch / "out.csv")),
-            seconds(lambda: plain_predict(path, backbone)),
-        )
+            print(f"train {backbone}, {name}: {32 * views * steps / time:,.0f} images/s")
         print(
-            f"predict {backbone}: {6000 / ours:,.0f} images/s, plain {6000 / plain:,.0f}: {plain / ours:.1f}x",
-            flush=True,
+            f"predict {backbone}: {6000 / seconds(lambda: sam.predict(run, path, scratch / 'out.csv')):,.0f} images/s"
         )
 
 
@@ -98,10 +97,7 @@ def paper(data, scratch):
         )
         make_plain(plain)
         times = seconds_each({"ours": lambda: ours.step(0), "plain": lambda: plain.step(0)}, 2)
-        print(
-            f"{domains} domains on {hardware.device}: {times['ours']:.2f} s a step, plain {times['plain']:.2f} s",
-            flush=True,
-        )
+        print(f"{domains} domains on {hardware.device}: {times['ours']:.2f} s a step, plain {times['plain']:.2f} s")
 
 
 def make_plain(trainer):

@@ -17,7 +17,7 @@ from ..data.table import Table
 from ..data.values import Category
 from ..errors import InputError
 from ..jobs.csv_files import write_csv
-from ..jobs.hardware import autocast, best_device
+from ..jobs.hardware import autocast, best_device, keep_freed_memory
 from ..jobs.progress import progress
 from .classifier import TRANSLATOR_FOLDER, Classifier
 from .metrics import all_metrics
@@ -88,6 +88,7 @@ def scores_by_group(predictions: pa.Table) -> dict[str, dict[str, float]]:
 def probabilities_of(
     classifier: Classifier, table: Table, restain: Restain | None = None, views: int = 0, show: bool = False
 ) -> np.ndarray:
+    keep_freed_memory()
     generator = torch.Generator().manual_seed(0)
     result = np.empty((len(table), len(classifier.description.classes)), np.float32)
     done = 0

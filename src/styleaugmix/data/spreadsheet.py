@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import charset_normalizer
-import clevercsv
 import pyarrow as pa
 
 from ..errors import InputError
@@ -86,6 +85,8 @@ def read_columns(
 
 
 def _delimiter(line: str) -> str:
+    import clevercsv  # slow to import, and most commands read no table
+
     # The header alone decides, since the cells below it may hold decimal commas and backslashes.
     dialect = clevercsv.Detector().detect(re.sub(r"[^,;\t|\"]+", "x", line.strip(" \r\n")[:4096]) or "x", ",;\t|")
     return dialect.delimiter if dialect and dialect.delimiter else ","

@@ -1,13 +1,17 @@
 """Independent tasks, run in local processes or on a Dask cluster."""
 
+import multiprocessing
 import os
+import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
-import joblib
+import loky
 
 from ..errors import Error, InputError, JobError, import_extra
 
@@ -26,7 +30,7 @@ def run_tasks(
     if scheduler:
         outcomes = _on_cluster(work, tasks, scheduler)
     else:
-        outcomes = _locally(work, tasks, max(1, min(workers or joblib.cpu_count(), len(tasks))))
+        outcomes = _locally(work, tasks, max(1, min(workers or loky.cpu_count(), len(tasks))))
     for index, outcome in outcomes:
         yield tasks[index], outcome
 
@@ -40,11 +44,16 @@ def _attempt(work: Callable[[Task], Result], index: int, task: Task) -> tuple[in
 
 def _locally(work: Callable[[Task], Any], tasks: Sequence[Task], workers: int) -> Iterator[tuple[int, Any]]:
     def run(indices: list[int]) -> Iterator[tuple[int, Any]]:
-        pool = joblib.Parallel(
-            workers, return_as="generator_unordered", initializer=_exit_with_parent, initargs=(os.getpid(),)
-        )
-        return pool(joblib.delayed(_attempt)(work, index, tasks[index]) for index in indices)
+        pool = _start_pool(workers)
+        try:
+            for future in as_completed(pool.submit(_attempt, work, index, tasks[index]) for index in indices):
+                yield future.result()
+        finally:
+            pool.shutdown(kill_workers=True)
 
+    if workers == 1:
+        yield from (_attempt(work, index, task) for index, task in enumerate(tasks))
+        return
     pending = set(range(len(tasks)))
     while pending:
         try:
@@ -61,8 +70,17 @@ def _locally(work: Callable[[Task], Any], tasks: Sequence[Task], workers: int) -
                 yield suspect, JobError(_CRASHED)
 
 
-def _exit_with_parent(parent: int) -> None:
-    """A worker that outlived a killed command would keep its folders locked."""
+def _start_pool(workers: int) -> Any:
+    # Forking saves most of a second, but is safe only while no other thread, and no PyTorch pool, can be running.
+    forks = sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules
+    threads = {"OMP_NUM_THREADS": str(max(1, loky.cpu_count() // workers))}
+    start = {"context": multiprocessing.get_context("fork")} if forks else {"env": threads}
+    return loky.ProcessPoolExecutor(workers, initializer=_follow_parent, initargs=(os.getpid(),), **start)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and die with it: a worker that lived on would keep its folders locked."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -26,7 +26,8 @@ def claim(folder: Path, command: str, settings: dict[str, Any]) -> Iterator[None
     folder.mkdir(parents=True, exist_ok=True)
     try:
         # The system frees this lock when its process dies, so a killed job leaves none behind.
-        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+        # The second's wait is for that job's workers to notice.
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=1)
     except filelock.Timeout:
         raise InputError(f"Another process is using {folder}. Wait, or choose another folder.") from None
     with lock:

@@ -1,7 +1,10 @@
 """The device, precision and fellow processes of a training job, through accelerate."""
 
+import ctypes
+import platform
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,8 @@ from torch import Tensor, nn
 
 from .folder import claim
 from .seeds import derive_seed
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -28,12 +33,21 @@ def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's tensors back. Faulting them in again costs a third of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, 1 << 30)
+
+
 class Hardware:
     """One process of a job, whether alone or under `accelerate launch`."""
 
     def __init__(self) -> None:
         from accelerate import Accelerator
 
+        keep_freed_memory()
         self._accelerator = Accelerator()
         self.device: torch.device = self._accelerator.device
         self.rank: int = self._accelerator.process_index

@@ -10,7 +10,7 @@ from msgspec import Meta
 from ..errors import InputError
 from ..jobs.seeds import derive_seed
 from .opening import open_slide
-from .sampling import SPACING_SLACK, tissue_tiles
+from .sampling import SPACING_SLACK, level_and_span, tissue_tiles
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class SlideSource:
     """In bytes, where a manifest says."""
 
 
-def cut_tiles(settings: TilingSettings, source: SlideSource) -> dict[tuple[int, int], bytes]:
-    """The slide's tiles as JPEG, by their corners. They depend only on the slide, its name and the settings."""
+def cut_tiles(settings: TilingSettings, source: SlideSource) -> tuple[float, dict[tuple[int, int], bytes]]:
+    """The tiles' true spacing, and each as JPEG by its corner. They depend only on the slide, its name and settings."""
     with open_slide(source.location, source.size) as slide:
         mpp = slide.mpp or settings.source_mpp
         if mpp is None:
@@ -43,6 +43,8 @@ def cut_tiles(settings: TilingSettings, source: SlideSource) -> dict[tuple[int, 
                 f"It is too coarse: {mpp:.3g} µm/px, where {settings.mpp:g} is asked. Use a finer scan, or raise --mpp."
             )
         rng = np.random.default_rng(derive_seed(settings.seed, source.name))
+        level, span = level_and_span(slide, settings.mpp / mpp, settings.size)
+        spacing = round(mpp * slide.levels[level].downsample * span / settings.size, 4)
         tiles = {}
         for corner, tile in tissue_tiles(slide, settings.mpp / mpp, settings.size, settings.tiles, rng):
             # Colour is what a translator learns, so it is kept at full resolution.
@@ -52,4 +54,4 @@ def cut_tiles(settings: TilingSettings, source: SlideSource) -> dict[tuple[int, 
         raise InputError(
             "No tile of it is H&E tissue: it is blank, inked, too small or otherwise stained. Leave it out."
         )
-    return tiles
+    return spacing, tiles

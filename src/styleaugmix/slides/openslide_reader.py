@@ -36,9 +36,8 @@ class OpenSlideReader(Slide):
             region = self._slide.read_region((round(x * scale), round(y * scale)), level, (width, height))
         except openslide.OpenSlideError as error:
             raise damaged_tile(error) from error
-        alpha = region.getchannel("A")
-        if alpha.getextrema()[0] != 255:
-            region = Image.composite(region, Image.new("RGBA", region.size, "white"), alpha)
+        if np.asarray(region.getchannel("A")).min() < 255:
+            region = Image.composite(region, Image.new("RGBA", region.size, "white"), region)
         return np.frombuffer(region.tobytes("raw", "RGB"), np.uint8).reshape(height, width, 3)
 
     def close(self) -> None:

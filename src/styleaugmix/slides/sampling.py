@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
+from ..data.spacing import scaled_side
 from ..errors import InputError
 from .slide import Slide
 from .tissue import is_tissue_tile, looks_fluorescent, overview_tissue
@@ -23,9 +24,8 @@ def tissue_tiles(
     slide: Slide, downsample: float, tile_px: int, count: int, rng: np.random.Generator
 ) -> Iterator[tuple[tuple[int, int], Image.Image]]:
     """Up to `count` tiles that do not overlap, each with its corner in pixels of level 0."""
-    number = max(n for n, level in enumerate(slide.levels) if n == 0 or level.downsample <= downsample * SPACING_SLACK)
+    number, span = level_and_span(slide, downsample, tile_px)
     level = slide.levels[number]
-    span = round(tile_px * downsample / level.downsample)
     if span > _MAX_SPAN_PX:
         raise InputError(
             f"A tile would span {span:,} px of it, over the limit of {_MAX_SPAN_PX:,}. Lower --mpp or --size."
@@ -50,6 +50,12 @@ def tissue_tiles(
                 )
                 if (count := count - 1) == 0:
                     return
+
+
+def level_and_span(slide: Slide, downsample: float, tile_px: int) -> tuple[int, int]:
+    """The coarsest level that serves, and how many of its pixels a tile spans."""
+    number = max(n for n, level in enumerate(slide.levels) if n == 0 or level.downsample <= downsample * SPACING_SLACK)
+    return number, scaled_side(tile_px, downsample / slide.levels[number].downsample)
 
 
 def _aligned(span: int, block: int) -> int:

@@ -62,15 +62,16 @@ def tile_missing(
     missing = [source for source in sources if not slide_file(out, source.name).exists()]
     failures, in_a_row = {}, 0
     with progress("Tiling slides", len(sources), done := len(sources) - len(missing)) as update:
-        for source, tiles in run_tasks(partial(cut_tiles, settings), missing, workers, scheduler):
-            if isinstance(tiles, Error):
-                failures[source.name] = str(tiles)
+        for source, outcome in run_tasks(partial(cut_tiles, settings), missing, workers, scheduler):
+            if isinstance(outcome, Error):
+                failures[source.name] = str(outcome)
             else:
-                known = {**barcode_parts(source.name), "mpp": settings.mpp}
+                spacing, tiles = outcome
+                known = {**barcode_parts(source.name), "mpp": spacing}
                 write_slide(out, source.name, known, list(tiles), list(tiles.values()))
-            in_a_row = in_a_row + 1 if isinstance(tiles, Unreachable) else 0
+            in_a_row = in_a_row + 1 if isinstance(outcome, Unreachable) else 0
             if in_a_row >= _MOST_NETWORK_FAILURES_IN_A_ROW:
-                raise JobError(f"{in_a_row} slides in a row could not be fetched: {tiles} The same command resumes.")
+                raise JobError(f"{in_a_row} slides in a row could not be fetched: {outcome} The same command resumes.")
             update(done := done + 1)
     return failures
 

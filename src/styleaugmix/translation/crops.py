@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..data.batches import ImageCache, as_batch
 from ..data.decoding import resize
+from ..data.spacing import scaled_side
 from ..data.table import Table
 from ..errors import InputError
 from .settings import TranslatorSettings
@@ -57,7 +58,7 @@ class Crops:
 
     def _scaled(self, row: int) -> np.ndarray:
         image = self.table.image(row)
-        height, width = (max(1, round(side * self._scales[row])) for side in image.shape[:2])
+        height, width = (scaled_side(side, self._scales[row]) for side in image.shape[:2])
         return resize(image, height, width)
 
 
