@@ -21,9 +21,9 @@ from styleaugmix.study.differences import PairedSet, paired_difference
 
 OTHER = {"radboud": "utrecht", "utrecht": "radboud"}
 STRENGTHS = {
-    "he-jitter": (0.04, 0.1, 0.2),
+    "he-jitter": (0.04, 0.1, 0.2, 0.35),
     "he-jitter-unit": (0.2, 0.4, 0.7),
-    "randaugment": (1, 2, 4),
+    "randaugment": (1, 2, 4, 8),
     "grayscale": (0.8, 0.9, 1),
     "colour-stats": (0.5, 0.75, 1),
     "styleaugmix": (0.5, 0.75, 1),

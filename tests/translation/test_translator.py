@@ -50,6 +50,12 @@ def test_a_paper_translator_keeps_any_size(paper_folder, shape):
     assert sam.Restain(paper_folder)(np.full((2, *shape, 3), 180, np.uint8)).shape == (2, *shape, 3)
 
 
+def test_named_styles_differ_as_their_domains_do(paper_folder):
+    paper = sam.Translator.load(paper_folder)
+    first, second = map(paper.style_named, paper.description.domains[:2])
+    assert (first - second).std() > 0.1 * paper.sample_styles(64).std()
+
+
 def test_styles_belong_to_their_translator(translator, paper_folder, patches, tmp_path):
     paper = sam.Translator.load(paper_folder)
     assert (paper.style_of(patches[0]).shape, paper.style_of(patches).shape) == ((64,), (8, 64))

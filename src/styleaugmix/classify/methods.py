@@ -34,10 +34,10 @@ METHODS = {
     "erm": Method("No colour augmentation (Deep-All)"),
     "fish": Method("Gradient matching across the training domains"),
     "randaugment": Method(
-        "Random generic operations, then cutout", lambda x, strength, _: randaugment(x, strength), 2, (1, 5), 20
+        "Random generic operations, then cutout", lambda x, strength, _: randaugment(x, strength), 2, (1, 8), 20
     ),
     "he-jitter": Method(
-        "H&E jitter on pixels in 0 to 255, as in WILDS", lambda x, strength, _: he_jitter(x, strength), 0.1, (0.02, 0.3)
+        "H&E jitter on pixels in 0 to 255, as in WILDS", lambda x, strength, _: he_jitter(x, strength), 0.1, (0.03, 0.4)
     ),
     "he-jitter-unit": Method(
         "H&E jitter on pixels in 0 to 1", lambda x, strength, _: he_jitter(x, strength, 1), 0.4, (0.1, 0.8)

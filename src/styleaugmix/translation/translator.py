@@ -134,8 +134,10 @@ class Translator(nn.Module):
             raise InputError(
                 f"There is no style {name!r}. The names, all in {DESCRIPTION_FILE}, are {listing(names, 5)}."
             )
-        latent = self.domain_weights.new_zeros(1, LATENT_SIZE)
-        return self.mapping(latent, torch.tensor([index], device=latent.device))[0]
+        # The mean over latents of typical length. The latent 0 would not do: `paper` maps it near 0 in every domain.
+        axes = torch.eye(LATENT_SIZE).to(self.domain_weights) * LATENT_SIZE**0.5
+        latents = torch.cat([axes, -axes])
+        return self.mapping(latents, torch.full((len(latents),), index, device=latents.device)).mean(0)
 
     def style_of(self, reference: Any) -> Tensor:
         """The style of a reference image, or one for each image of a batch."""
