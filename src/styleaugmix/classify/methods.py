@@ -19,6 +19,9 @@ class Method:
     recolour: Callable[[Tensor, float, Translator], Tensor] | None = None
     """From uint8 NCHW images, the strength and the translator, to augmented images."""
     strength: float = 1.0
+    """For a baseline, the best that `benchmarks/accuracy.py` found."""
+    published_strength: float | None = None
+    """The one that the WILDS protocol uses, where it differs."""
     search: tuple[float, float] = (0.5, 1.0)
     """The strengths that tuning tries."""
     strongest: float = 1.0
@@ -34,23 +37,31 @@ METHODS = {
     "erm": Method("No colour augmentation (Deep-All)"),
     "fish": Method("Gradient matching across the training domains"),
     "randaugment": Method(
-        "Random generic operations, then cutout", lambda x, strength, _: randaugment(x, strength), 2, (1, 8), 20
+        "Random generic operations, then cutout",
+        lambda images, strength, _: randaugment(images, strength),
+        strength=8, published_strength=2, search=(1, 10), strongest=20,
     ),
     "he-jitter": Method(
-        "H&E jitter on pixels in 0 to 255, as in WILDS", lambda x, strength, _: he_jitter(x, strength), 0.1, (0.03, 0.4)
+        "H&E jitter on pixels in 0 to 255, as in WILDS",
+        lambda images, strength, _: he_jitter(images, strength),
+        strength=0.2, published_strength=0.1, search=(0.03, 0.4),
     ),
     "he-jitter-unit": Method(
-        "H&E jitter on pixels in 0 to 1", lambda x, strength, _: he_jitter(x, strength, 1), 0.4, (0.1, 0.8)
+        "H&E jitter on pixels in 0 to 1",
+        lambda images, strength, _: he_jitter(images, strength, white=1),
+        strength=0.4, search=(0.1, 0.8),
     ),
-    "grayscale": Method("No colour, at test time too", lambda x, strength, _: grayscale(x, strength), 1, (0.7, 1)),
+    "grayscale": Method(
+        "No colour, at test time too", lambda images, strength, _: grayscale(images, strength), search=(0.9, 1)
+    ),
     "colour-stats": Method(
         "The colour mean and covariance of a random tile",
-        lambda x, strength, translator: match_colour_statistics(x, translator.tile_colours, strength),
-        translator="shipped",
+        lambda images, strength, translator: match_colour_statistics(images, translator.tile_colours, strength),
+        strength=0.5, search=(0.4, 1), translator="shipped",
     ),
     "styleaugmix-source": Method("Restaining learned from the training split alone", _restain, translator="source"),
     "styleaugmix": Method("Restaining learned from unrelated slides", _restain, translator="given"),
-}
+}  # fmt: skip
 
 
 def method_named(name: str) -> Method:

@@ -65,6 +65,7 @@ def resolve_settings(options: dict[str, Any], train: Table) -> ClassifierSetting
         )
     defaults: dict[str, Any] = {"strength": method.strength}
     if asked.protocol == "wilds":
+        defaults["strength"] = method.published_strength or method.strength
         defaults |= _wilds(asked, train, steps_given="steps" in given)
     else:
         defaults |= {"validate_every": math.ceil(asked.steps / 3), "fish_warmup": asked.steps // 5}
