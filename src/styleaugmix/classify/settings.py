@@ -11,7 +11,7 @@ from ..augment.consistency import CONSISTENCY_WEIGHT
 from ..data.batches import usual_size
 from ..data.table import Table
 from ..errors import InputError
-from ..jobs.files import make_settings
+from ..jobs.settings import make_settings, stated
 from .backbones import SMALL_CNN
 from .methods import method_named
 
@@ -53,7 +53,7 @@ class ClassifierSettings:
 
 def resolve_settings(options: dict[str, Any], train: Table) -> ClassifierSettings:
     """Fill in what `options` leave open, from the protocol, the method and the data."""
-    given = {name: value for name, value in options.items() if value is not None}
+    given = stated(options)
     if isinstance(given.get("size"), int):
         given["size"] = (given["size"], given["size"])
     asked = make_settings(ClassifierSettings, given)

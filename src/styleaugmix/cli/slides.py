@@ -67,7 +67,7 @@ def tcga(
     **options: Any,
 ) -> None:
     """Tile a seeded sample of TCGA's slides, reading only the bytes that are needed."""
-    from ..jobs.files import make_settings
+    from ..jobs.settings import make_settings
     from ..slides.cutting import TilingSettings
     from ..slides.gdc import API_URL, barcode_parts
     from ..slides.tcga import TcgaSample, draw_candidates, estimated_bytes, fetch_tcga

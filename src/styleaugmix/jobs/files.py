@@ -6,7 +6,6 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -85,16 +84,3 @@ def read_record(path: Path, kind: str, schema: type[T]) -> T:
 
 def damaged(path: Path, cause: object) -> InputError:
     return InputError(f"{path} is damaged or invalid ({cause}). Restore it from a copy, or make it again.")
-
-
-def make_settings(schema: type[T], options: dict[str, Any]) -> T:
-    """Build a settings dataclass from a caller's options. `None` leaves an option at its default."""
-    given = {name: value for name, value in options.items() if value is not None}
-    if unknown := given.keys() - schema.__dataclass_fields__.keys():  # type: ignore[attr-defined]
-        raise InputError(f"Unknown setting {min(unknown)!r}. See the reference for the list.")
-    try:
-        # msgspec leaves defaults on the class, where saving would miss them. `replace` puts them on the instance.
-        return replace(msgspec.convert(given, schema))  # type: ignore[type-var]
-    except msgspec.ValidationError as error:
-        problem, _, name = str(error).replace("`", "").partition(" - at $.")
-        raise InputError(f"Bad value for {name}: {problem}." if name else problem) from None

@@ -48,7 +48,7 @@ class Hardware:
         from accelerate import Accelerator
 
         keep_freed_memory()
-        self._accelerator = Accelerator()
+        self._accelerator = Accelerator(cpu=best_device().type == "cpu")  # or CPU processes would not join up
         self.device: torch.device = self._accelerator.device
         self.rank: int = self._accelerator.process_index
         self.processes: int = self._accelerator.num_processes

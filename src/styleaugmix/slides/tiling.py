@@ -15,9 +15,10 @@ from ..data.tile_set import TILES_FILE, TileSet, read_slide_images, slide_file, 
 from ..data.web import Unreachable
 from ..errors import Error, JobError
 from ..jobs.executor import run_tasks
-from ..jobs.files import make_settings, write_record
+from ..jobs.files import write_record
 from ..jobs.folder import claim
 from ..jobs.progress import progress
+from ..jobs.settings import make_settings
 from .cutting import SlideSource, TilingSettings, cut_tiles
 from .gdc import API_URL, barcode_parts
 from .inputs import find_slides

@@ -20,9 +20,9 @@ from ..data.sources import Data, read_table
 from ..data.table import Table
 from ..errors import InputError, listing
 from ..jobs.csv_files import write_csv
-from ..jobs.files import make_settings
 from ..jobs.folder import claim
 from ..jobs.progress import progress
+from ..jobs.settings import make_settings
 from ..translation.preview import varied_styles
 from ..translation.translator import Translator
 from .pages import write_page

@@ -21,6 +21,7 @@ from ..jobs.hardware import Hardware
 from ..jobs.loop import Diverged
 from ..jobs.progress import console
 from ..jobs.seeds import derive_seed
+from ..jobs.settings import stated
 from ..translation.translator import Translator
 from .comparison_report import write_report
 from .results import Comparison, RunKey
@@ -67,7 +68,7 @@ def compare(
     `note` is shown at the top of the report.
     """
     out, table, hardware = Path(out).absolute(), read_table(data, columns), Hardware()
-    options = {name: value for name, value in options.items() if value is not None}
+    options = stated(options)
     wilds = options.get("protocol") == "wilds"
     seeds = seeds if seeds is not None else 10 if wilds else 3
     if seeds < 1 or tune < 0:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from ..errors import InputError, listing
-from ..jobs.files import make_settings
+from ..jobs.settings import make_settings, stated
 
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
 Spacing = Annotated[float, Meta(ge=0.05, le=50)]
@@ -81,7 +81,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def resolve_settings(options: dict[str, Any], inherited: Architecture | None = None) -> TranslatorSettings:
     """The preset's values, overridden by `options`. A fine-tuned translator keeps its architecture."""
-    given = {name: value for name, value in options.items() if value is not None}
+    given = stated(options)
     for name, value in vars(inherited).items() if inherited else ():
         if given.setdefault(name, value) != value:
             raise InputError(f"--init has {name} {value}, which fine-tuning cannot change. Leave out --{name}.")
