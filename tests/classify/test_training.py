@@ -115,6 +115,14 @@ def test_predict_does_not_write_over_other_files(manifest, run):
         sam.predict(run.folder, manifest, manifest)
 
 
+def test_scores_that_are_not_finite_are_an_error_and_not_a_result(manifest, run, tmp_path):
+    classifier = sam.Classifier.load(run.folder)
+    classifier.network[-1].bias.data.fill_(torch.inf)
+    with pytest.raises(sam.JobError, match="not finite"):
+        sam.predict(classifier, manifest, tmp_path / "out.csv")
+    assert not (tmp_path / "out.csv").exists()
+
+
 def test_metrics():
     second = np.array([0.1, 0.6, 0.2, 0.55])
     scores = all_metrics(np.array([0, 0, 0, 1]), np.stack([1 - second, second], 1))

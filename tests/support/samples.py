@@ -64,15 +64,15 @@ def write_patches(folder):
     return write_rows(folder / "patches.csv", rows)
 
 
-def write_wilds(folder):
+def write_wilds(folder, size=32):
     """A miniature of the official folder and of its Parquet mirror: 5 centres, 2 slides each, 8 patches a slide."""
     rng, official, mirror = np.random.default_rng(0), folder / "camelyon17_v1.0", folder / "mirror" / "data"
     metadata, shards = [], {"train": [], "validation": [], "test": []}
     for index in range(80):
         centre, slide, tumor, aside = index // 16, index // 16 * 10 + index // 8 % 2, index % 2, int(index % 8 > 5)
         patient, x = f"{2 * slide:03}", 32 * index
-        pixels = synthetic_patch(list(HOSPITALS.values())[centre % 3], bool(tumor), rng, 32)
-        image = png(np.dstack([pixels, np.full((32, 32), 255, np.uint8)]))
+        pixels = synthetic_patch(list(HOSPITALS.values())[centre % 3], bool(tumor), rng, size)
+        image = png(np.dstack([pixels, np.full((size, size), 255, np.uint8)]))
         path = official / f"patches/patient_{patient}_node_1/patch_patient_{patient}_node_1_x_{x}_y_64.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(image)

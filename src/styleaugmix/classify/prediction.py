@@ -18,6 +18,7 @@ from ..data.values import Category
 from ..errors import InputError
 from ..jobs.csv_files import write_csv
 from ..jobs.hardware import autocast, best_device, keep_freed_memory
+from ..jobs.loop import Diverged
 from ..jobs.progress import progress
 from .classifier import TRANSLATOR_FOLDER, Classifier
 from .metrics import all_metrics
@@ -99,6 +100,8 @@ def probabilities_of(
                 logits += fast_logits(classifier, restain(images, generator=generator))  # type: ignore[misc]
             result[done : done + len(images)] = (logits / (1 + views)).softmax(1).cpu().numpy()
             update(done := done + len(images))
+    if not np.isfinite(result).all():
+        raise Diverged("The classifier's scores are not finite. Train in a new folder with a lower --learning-rate.")
     return result
 
 
