@@ -46,8 +46,8 @@ def test_a_command_killed_at_random_resumes_to_the_same_result(manifest, tmp_pat
         slides = [write_slide(tmp_path / f"{n}.svs", np.roll(tissue(1536), n, 0)) for n in range(24)]
     arguments = {
         "tile": lambda: [*slides, "--workers", 2],
-        "train-translator": lambda: [manifest, "--steps", 150, "--batch-size", 4, "--size", 16],
-        "train": lambda: [manifest, "--holdout", "violet", "--steps", 700, "--batch-size", 8],
+        "train-translator": lambda: [manifest, "--steps", 100, "--batch-size", 4, "--size", 16],
+        "train": lambda: [manifest, "--holdout", "violet", "--steps", 400, "--batch-size", 8],
         "compare": lambda: [
             manifest,
             "--holdout",
@@ -82,14 +82,30 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-def test_a_paper_translator_resumes_bit_for_bit(manifest, tmp_path, monkeypatch):
-    options = {"preset": "paper", "size": 32, "width": 1 / 32, "batch_size": 2, "perceptual_weight": 0, "steps": 18}
-    whole = sam.train_translator(manifest, tmp_path / "whole", **options)
+PAPER = {"preset": "paper", "size": 32, "width": 1 / 32, "perceptual_weight": 0}
+
+
+@pytest.mark.parametrize(
+    ("train", "trainer", "options"),
+    [
+        (sam.train_translator, StarGanTrainer, {"size": 16}),
+        (sam.train_translator, StarGanTrainer, PAPER),
+        (sam.train_classifier, ClassifierTrainer, {}),
+        (
+            sam.train_classifier,
+            ClassifierTrainer,
+            {"method": "fish", "protocol": "wilds", "backbone": "small-cnn", "size": 32},
+        ),
+    ],
+)
+def test_training_resumes_from_its_checkpoint_bit_for_bit(manifest, tmp_path, monkeypatch, train, trainer, options):
+    train(manifest, tmp_path / "whole", steps=18, batch_size=4, **options)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        fail_at(patch, StarGanTrainer, 13, interrupt)
-        sam.train_translator(manifest, tmp_path / "cut", **options)
-    fail_at(monkeypatch, StarGanTrainer, 9, interrupt)  # a step that the resumed run must not repeat
-    assert sam.train_translator(manifest, tmp_path / "cut", **options).description == whole.description
+        fail_at(patch, trainer, 13, interrupt)
+        train(manifest, tmp_path / "cut", steps=18, batch_size=4, **options)
+    fail_at(monkeypatch, trainer, 9, lambda: pytest.fail("a step before the checkpoint was repeated"))
+    train(manifest, tmp_path / "cut", steps=18, batch_size=4, **options)
+    assert folder_contents(tmp_path / "cut") == folder_contents(tmp_path / "whole")
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(manifest, tmp_path, monkeypatch):

@@ -68,10 +68,10 @@ def _check_finite(tensors: list[Tensor], step: int, folder: Path) -> None:
 
 
 def _state(trainer: Trainer, step: int) -> dict[str, Tensor]:
-    state = {"step": torch.tensor(step), **trainer.state_dict(prefix="model/")}
+    state = {"step": torch.tensor(step), **trainer.state_dict(prefix="weights/")}
     for name, optimiser in trainer.optimisers.items():
         for index, values in optimiser.state_dict()["state"].items():
-            state |= {f"{name}/{index}/{key}": value for key, value in values.items() if value is not None}
+            state |= {f"optimisers/{name}/{index}/{key}": value for key, value in values.items() if value is not None}
     return state
 
 
@@ -82,13 +82,13 @@ def _restore(trainer: Trainer, checkpoint: Path) -> int:
         return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
 
     try:
-        trainer.load_state_dict(under("model/"))
+        trainer.load_state_dict(under("weights/"))
     except RuntimeError as error:
         raise damaged(checkpoint, "it belongs to another network") from error
     for name, optimiser in trainer.optimisers.items():
         parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
         saved: dict[int, dict[str, Tensor]] = {}
-        for key, value in under(f"{name}/").items():
+        for key, value in under(f"optimisers/{name}/").items():
             index, field = key.split("/")
             parameter = parameters[int(index)].detach()
             # Fused optimisers walk memory in order, so a moment needs its parameter's layout back.
