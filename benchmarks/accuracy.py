@@ -30,7 +30,7 @@ STRENGTHS = {
 }
 USUAL = ("he-jitter", "he-jitter-unit", "randaugment", "grayscale")
 CONSISTENCIES = (4, 12)
-CROP, TUNING_STEPS, RESNET_STEPS, SEEDS = 64, 1500, 600, 3
+CROP, TUNING_STEPS, RESNET_STEPS, SEEDS = 64, 1500, 400, 3
 
 
 @dataclass(frozen=True)

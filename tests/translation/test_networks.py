@@ -57,8 +57,9 @@ def test_only_the_needed_heads_run_and_each_image_gets_its_own():
     assert [n for n, head in enumerate(mapping.head.per_domain) if head[0].weight.grad is not None] == [0, 2, 7]
 
 
-def test_blocks_follow_their_definitions():
-    features, styles = torch.randn(2, 4, 8, 8), torch.randn(2, 5)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_blocks_follow_their_definitions(layout):
+    features, styles = torch.randn(2, 4, 8, 8).contiguous(memory_format=layout), torch.randn(2, 5)
     block, adain = PlainBlock(4, 6, normalise=True, shrink=True), AdaIN(5, 4)
     main = F.avg_pool2d(block.conv1(F.leaky_relu(F.instance_norm(features), 0.2)), 2)
     expected = block.conv2(F.leaky_relu(F.instance_norm(main), 0.2)) + F.avg_pool2d(block.shortcut(features), 2)

@@ -17,9 +17,18 @@ def _act(features: Tensor) -> Tensor:
     return F.leaky_relu(features, 0.2)
 
 
-def _instance_norm(channels: int, affine: bool = True) -> nn.Module:
-    # One group for each channel is instance norm, and unlike `InstanceNorm2d` it keeps channels-last memory.
-    return nn.GroupNorm(channels, channels, affine=affine)
+class InstanceNorm(nn.GroupNorm):
+    """One group for each channel, which unlike `InstanceNorm2d` keeps channels-last memory."""
+
+    def __init__(self, channels: int, affine: bool = True) -> None:
+        super().__init__(channels, channels, affine=affine)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not features.is_cpu or torch.compiler.is_compiling() or features.is_contiguous():
+            return super().forward(features)
+        # For channels-last memory on a CPU, batch norm of one image at a time is some twenty times faster.
+        images = features.split(1)
+        return torch.cat([F.batch_norm(image, None, None, self.weight, self.bias, training=True) for image in images])
 
 
 def _shortcut(before: int, after: int) -> nn.Module:
@@ -33,7 +42,7 @@ def _stage_widths(size: int, width: float, stages: int) -> list[int]:
 class PlainBlock(nn.Module):
     def __init__(self, before: int, after: int, normalise: bool, shrink: bool) -> None:
         super().__init__()
-        self.norm1, self.norm2 = (_instance_norm(before) if normalise else nn.Identity() for _ in range(2))
+        self.norm1, self.norm2 = (InstanceNorm(before) if normalise else nn.Identity() for _ in range(2))
         self.conv1 = nn.Conv2d(before, before, 3, padding=1)
         self.conv2 = nn.Conv2d(before, after, 3, padding=1)
         self.shortcut = _shortcut(before, after)
@@ -48,7 +57,7 @@ class PlainBlock(nn.Module):
 class AdaIN(nn.Module):
     def __init__(self, style_size: int, channels: int) -> None:
         super().__init__()
-        self.norm = _instance_norm(channels, affine=False)
+        self.norm = InstanceNorm(channels, affine=False)
         self.linear = nn.Linear(style_size, 2 * channels)
 
     def forward(self, features: Tensor, styles: Tensor) -> Tensor:
@@ -86,7 +95,7 @@ class PaperGenerator(nn.Module):
             [StyledBlock(deepest, deepest, style_size, grow=False) for _ in range(2)]
             + [StyledBlock(before, after, style_size, grow=True) for before, after in pairwise(widths[::-1])]
         )
-        self.to_rgb = nn.Sequential(_instance_norm(widths[0]), nn.LeakyReLU(0.2), nn.Conv2d(widths[0], 3, 1))
+        self.to_rgb = nn.Sequential(InstanceNorm(widths[0]), nn.LeakyReLU(0.2), nn.Conv2d(widths[0], 3, 1))
 
     def forward(self, images: Tensor, styles: Tensor) -> Tensor:
         """Images in -1 to 1, of any size. The result is not clipped."""
