@@ -17,7 +17,7 @@ def python_in(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 
 
-@pytest.mark.parametrize("page", filter(python_in, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.stem)
 def test_the_code_of_a_page_runs(page, manifest, patches, tmp_path, monkeypatch):
     if "facebook/dinov2-small" in python_in(page):
         from huggingface_hub import hf_hub_download

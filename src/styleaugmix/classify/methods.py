@@ -19,7 +19,7 @@ class Method:
     recolour: Callable[[Tensor, float, Translator], Tensor] | None = None
     """From uint8 NCHW images, the strength and the translator, to augmented images."""
     strength: float = 1.0
-    """For a baseline, the best that `benchmarks/accuracy.py` found."""
+    """The default, chosen with `benchmarks/accuracy.py`."""
     published_strength: float | None = None
     """The one that the WILDS protocol uses, where it differs."""
     search: tuple[float, float] = (0.5, 1.0)
@@ -39,7 +39,8 @@ METHODS = {
     "randaugment": Method(
         "Random generic operations, then cutout",
         lambda images, strength, _: randaugment(images, strength),
-        strength=8, published_strength=2, search=(1, 10), strongest=20,
+        # Eight did best at an unseen hospital, but blacks out most images, and can stop a short run from learning.
+        strength=2, search=(1, 10), strongest=20,
     ),
     "he-jitter": Method(
         "H&E jitter on pixels in 0 to 255, as in WILDS",
