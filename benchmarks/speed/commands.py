@@ -69,7 +69,7 @@ def table(data, scratch):
 
 
 def commands(data, scratch):
-    patches, stains = data / "pcam" / "utrecht-val.parquet", data / "stains-open"
+    patches, stains = data / "pcam" / "utrecht-train.parquet", data / "stains-open"
     for arguments in [
         ("train-translator", stains, "--steps", 100, "--out", scratch / "translator"),
         ("train", patches, "--steps", 100, "--out", scratch / "run"),
