@@ -13,6 +13,7 @@ Images = TypeVar("Images", Image.Image, np.ndarray, Tensor)
 
 MAX_SIDE_PX = 20_000
 WHITE = {torch.uint8: 255.0, torch.uint16: 65535.0}
+NUMPY_WHITE = {torch.empty(0, dtype=dtype).numpy().dtype: white for dtype, white in WHITE.items()}
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Resizing in floating point can leave a value a rounding error outside 0 to 1.
 _FLOAT_SLACK = 1e-3

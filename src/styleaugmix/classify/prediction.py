@@ -17,7 +17,7 @@ from ..data.table import Table
 from ..data.values import Category
 from ..errors import InputError
 from ..jobs.csv_files import write_csv
-from ..jobs.hardware import autocast, best_device, keep_freed_memory
+from ..jobs.hardware import autocast, best_device, keep_freed_memory, place
 from ..jobs.loop import Diverged
 from ..jobs.progress import progress
 from .classifier import TRANSLATOR_FOLDER, Classifier
@@ -46,7 +46,7 @@ def predict(
     classifier, table = Classifier.load(run), read_table(data, columns)
     restain = None
     if not isinstance(run, Classifier):
-        classifier.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        place(classifier, best_device())
     if views:
         own = None if isinstance(run, Classifier) else Path(run, TRANSLATOR_FOLDER)
         restain = Restain(own if own and own.is_dir() else None).to(classifier.mean.device)

@@ -14,7 +14,7 @@ from ..augment.consistency import consistency_loss
 from ..augment.geometry import centre_crop, draw_warps, warp_images
 from ..data.batches import CACHE_BYTES, Batches, Shuffle
 from ..data.table import Table
-from ..jobs.hardware import Hardware
+from ..jobs.hardware import Hardware, place
 from ..jobs.loop import Trainer
 from ..translation.translator import Translator
 from .classifier import Classifier
@@ -51,7 +51,7 @@ class ClassifierTrainer(Trainer):
         self.best = copy.deepcopy(model).requires_grad_(False)
         self.register_buffer("best_score", torch.tensor(-1.0))
         self.register_buffer("best_step", torch.tensor(0))
-        self.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        place(self, hardware.device)
         translator = translator and translator.to(hardware.device)
         self._augment = lambda images: augmented(images, settings, translator)  # not a submodule, so not saved
         self._autocast = hardware.autocast if settings.mixed_precision else nullcontext

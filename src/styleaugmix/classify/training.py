@@ -14,7 +14,7 @@ from ..data.splits import HELD_OUT, split_table, with_validation
 from ..data.table import Table
 from ..errors import InputError
 from ..jobs.files import read_record
-from ..jobs.hardware import Hardware
+from ..jobs.hardware import Hardware, place
 from ..jobs.loop import CHECKPOINT_FILE, train
 from ..jobs.seeds import derive_seed
 from ..jobs.tensors import load_tensors, save_tensors
@@ -107,7 +107,7 @@ def fit(parts: dict[str, Table], out: Path, settings: ClassifierSettings, transl
         if hardware.is_main:
             (out / CHECKPOINT_FILE).unlink(missing_ok=True)
             if not (out / _PROBABILITIES_FILE).exists():
-                classifier = Classifier.load(out).to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+                classifier = place(Classifier.load(out), hardware.device)
                 scored = {name: torch.from_numpy(probabilities_of(classifier, part)) for name, part in held_out.items()}
                 save_tensors(out / _PROBABILITIES_FILE, scored)
     saved = load_tensors(out / _PROBABILITIES_FILE)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,7 @@ from .folder import claim
 from .seeds import derive_seed
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -31,6 +32,11 @@ def autocast(device: torch.device) -> AbstractContextManager[Any]:
 def best_device() -> torch.device:
     """The device for work that is not training, and so needs no launcher."""
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def place(network: Network, device: torch.device) -> Network:
+    """Move a network to a device, in the memory layout that convolutions are fastest in."""
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 @cache

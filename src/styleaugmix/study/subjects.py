@@ -16,7 +16,7 @@ from ..classify.classifier import Classifier
 from ..classify.prediction import fast_logits
 from ..errors import InputError, import_extra
 from ..images import to_unit
-from ..jobs.hardware import best_device
+from ..jobs.hardware import best_device, place
 
 Model = str | os.PathLike[str] | Callable[[Tensor], Any]
 
@@ -44,7 +44,7 @@ def subject_of(model: Model) -> Subject:
     if isinstance(model, str | os.PathLike):
         if Path(model).suffix.lower() == ".onnx":
             return _onnx_subject(Path(model))
-        model = Classifier.load(model).to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model = place(Classifier.load(model), best_device())
     if isinstance(model, Classifier):
         about, device = model.description, model.mean.device
         return Subject(

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..images import WHITE, from_unit, to_unit
+from ..images import NUMPY_WHITE, WHITE, from_unit, to_unit
 from .heads import DOMAIN_GAIN, domain_vectors
 from .operands import Array, DualModule, library, linear, relu
 from .pixel_map import BEND_COLOURS, BENDS, GLASS_SHIFT, UNITS, restain_pixel, soften
@@ -20,7 +20,6 @@ _TYPICAL_CONTRAST = 0.16
 # How much typical tissue is mixed into an image's colours. Without it, a blank tile would count as tissue.
 _PRIOR_SHARE = 0.02
 _LEAST_CONTRAST = 0.04
-_NUMPY_WHITE = {np.dtype(np.uint8): 255, np.dtype(np.uint16): 65535}
 _MOST_GLASS_SHIFT, _MOST_GLASS_TINT = 15 / 255, 3 / 255
 
 
@@ -30,7 +29,7 @@ def colour_moments(images: Array, step: int = _SAMPLE_STEP) -> Array:
     if xp is torch:
         colours = to_unit(samples.contiguous()).flatten(2)
     else:
-        colours = samples.astype(np.float32, order="C").reshape(len(images), 3, -1) / _NUMPY_WHITE.get(images.dtype, 1)
+        colours = samples.astype(np.float32, order="C").reshape(len(images), 3, -1) / NUMPY_WHITE.get(images.dtype, 1)
     darkness = 7 - 8 * xp.minimum(xp.minimum(colours[:, :1], colours[:, 1:2]), colours[:, 2:])
     ones = xp.ones_like(darkness)
     colours = xp.concatenate([colours, ones], 1)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..images import to_unit
-from ..jobs.hardware import Hardware
+from ..jobs.hardware import Hardware, place
 from ..jobs.loop import Trainer
 from .colours import jitter_colours
 from .crops import Crops
@@ -40,14 +40,14 @@ class StarGanTrainer(Trainer):
         self.average = translator
         self.live = copy.deepcopy(translator).requires_grad_(True)
         self.discriminator = build_discriminator(settings.architecture, crops.domains)
-        self.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        place(self, hardware.device)
         self._weights = translator.domain_weights.cpu()
         self._autocast = hardware.autocast if settings.preset == "paper" else nullcontext
         self._perceive: Callable[[Tensor], Tensor] | None = None
         if settings.perceptual_weight:
             # Holding only its method keeps the frozen network out of checkpoints.
             vgg = PerceptualFeatures.pretrained(settings.perceptual_layer)
-            self._perceive = vgg.to(hardware.device, memory_format=torch.channels_last).forward  # type: ignore[call-overload]
+            self._perceive = place(vgg, hardware.device).forward
 
         networks: dict[str, nn.Module] = {**dict(self.live.named_children()), "discriminator": self.discriminator}
         self._parameters_of = {name: list(network.parameters()) for name, network in networks.items()}
