@@ -21,16 +21,17 @@ from styleaugmix.study.differences import PairedSet, paired_difference
 
 OTHER = {"radboud": "utrecht", "utrecht": "radboud"}
 STRENGTHS = {
-    "he-jitter": (0.04, 0.1, 0.2, 0.35),
+    "he-jitter": (0.1, 0.2, 0.35),
     "he-jitter-unit": (0.2, 0.4, 0.7),
-    "randaugment": (1, 2, 4, 8),
+    "randaugment": (2, 4, 8),
     "grayscale": (0.8, 0.9, 1),
     "colour-stats": (0.5, 0.75, 1),
     "styleaugmix": (0.5, 0.75, 1),
 }
 USUAL = ("he-jitter", "he-jitter-unit", "randaugment", "grayscale")
 CONSISTENCIES = (4, 12)
-CROP, TUNING_STEPS, RESNET_STEPS, SEEDS = 64, 1500, 400, 3
+CROP, TUNING_STEPS, SEEDS = 64, 1500, 3
+RESNET = {"backbone": "resnet18.a1_in1k", "pretrained": True, "steps": 800, "learning_rate": 2e-3}
 
 
 @dataclass(frozen=True)
@@ -163,9 +164,8 @@ def measure(arguments, chosen):
 
 
 def resnet(arguments, baseline):
-    shared = {"backbone": "resnet18.a1_in1k", "pretrained": True, "steps": RESNET_STEPS}
     methods = [{"method": "erm"}, baseline, {"method": "styleaugmix"}]
-    for name, result in run_all(arguments, {f"resnet/{m['method']}": (m | shared, 1) for m in methods}).items():
+    for name, result in run_all(arguments, {f"resnet/{m['method']}": (m | RESNET, 1) for m in methods}).items():
         own, unseen = (100 * scores(result, test) for test in ("own", "unseen"))
         print(f"{name}: own {own.mean():.1f}, unseen {unseen.mean():.1f} {unseen.ravel().round(1)}")
 

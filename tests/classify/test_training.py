@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sklearn.metrics import roc_auc_score
 from support.samples import edited, read_rows, write_wilds
 
 import styleaugmix as sam
+from styleaugmix.classify import trainer as classifier_trainer
 from styleaugmix.classify.fish import FishTrainer, fish_update
 from styleaugmix.classify.methods import METHODS
 from styleaugmix.classify.metrics import all_metrics
 from styleaugmix.classify.settings import resolve_settings
 from styleaugmix.classify.training import prepare_parts
+from styleaugmix.data.synthetic import HOSPITALS, synthetic_patch
 from styleaugmix.data.table import Table
 from styleaugmix.data.values import Category
 
@@ -28,9 +31,38 @@ def test_every_method_learns_without_reading_the_held_out_hospital(manifest, tmp
     run = sam.train_classifier(
         manifest, tmp_path, holdout="violet", method=method, steps=200, batch_size=16, translator_steps=3
     )
-    assert run.scores["id_val"]["auroc"] > 0.85
+    # The run's own validation is eight images, too few to tell learning from luck.
+    rng, labels = np.random.default_rng(1), np.arange(200) % 2
+    fresh = [synthetic_patch(HOSPITALS[("rose", "coral")[n // 100]], label, rng, 32) for n, label in enumerate(labels)]
+    with torch.no_grad():
+        logits = sam.Classifier.load(tmp_path)(torch.from_numpy(np.stack(fresh)).permute(0, 3, 1, 2))
+    assert roc_auc_score(labels, logits[:, 1] - logits[:, 0]) > 0.85
     assert run.probabilities["test"].shape == (32, 2)
     assert run.description.translator_preset == ("compact" if method.startswith("styleaugmix") else None)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "right_of_100", "selected"),
+    [
+        # A recall near 0.8, on 100 images of each of two classes, has a standard error near 0.028.
+        ("standard", [70, 80, 78], 3),
+        ("standard", [70, 80, 77], 2),
+        ("standard", [80, 78, 76], 2),  # small drops do not add up
+        ("wilds", [70, 80, 80], 2),
+    ],
+)
+def test_which_checkpoint_is_kept(manifest, tmp_path, monkeypatch, protocol, right_of_100, selected):
+    tallies = (np.array([[right, right], [100, 100]]) for right in right_of_100)
+    monkeypatch.setattr(classifier_trainer, "class_tallies", lambda *_: next(tallies))
+    options = {"backbone": "small-cnn", "method": "erm", "steps": 3, "validate_every": 1}
+    about = sam.train_classifier(manifest, tmp_path, protocol=protocol, **options).description
+    assert (about.selected_step, about.validation_score) == (selected, right_of_100[selected - 1] / 100)
+
+
+@pytest.mark.parametrize("size", [16, (17, 31)])
+def test_the_small_backbone_takes_the_smallest_images(manifest, tmp_path, size):
+    run = sam.train_classifier(manifest, tmp_path, size=size, steps=2, batch_size=2, two_views=False)
+    assert np.allclose(run.probabilities["id_val"].sum(1), 1)
 
 
 def test_the_carved_validation_shares_no_slide_or_patient_with_training(manifest, tmp_path):

@@ -1,6 +1,6 @@
 """The network inside a classifier: the built-in small one, or any of timm's."""
 
-from torch import nn
+from torch import Tensor, nn
 
 from ..errors import InputError
 
@@ -27,7 +27,29 @@ def build_backbone(name: str, classes: int, size: tuple[int, int], pretrained: b
 
 def _small_cnn(classes: int) -> nn.Module:
     """Five convolutions, sized to train on a CPU in minutes."""
-    layers: list[nn.Module] = []
-    for before, after, stride in [(3, 16, 2), (16, 32, 2), (32, 64, 2), (64, 64, 1), (64, 128, 2)]:
-        layers += [nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, classes))
+    return nn.Sequential(
+        _stage(3, 32, pool=True, side=4, stride=2),
+        _stage(32, 48, pool=True),
+        _Residual(_stage(48, 48)),
+        _stage(48, 64, pool=True),
+        _stage(64, 128),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(128, classes),
+    )
+
+
+def _stage(before: int, after: int, pool: bool = False, side: int = 3, stride: int = 1) -> nn.Module:
+    # Pooling first leaves a quarter of the work to the rest.
+    pooling = nn.MaxPool2d(2) if pool else nn.Identity()
+    convolution = nn.Conv2d(before, after, side, stride, padding=1, bias=False)
+    return nn.Sequential(convolution, pooling, nn.BatchNorm2d(after), nn.SiLU())
+
+
+class _Residual(nn.Module):
+    def __init__(self, branch: nn.Module) -> None:
+        super().__init__()
+        self.branch = branch
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.branch(features)

@@ -24,6 +24,13 @@ def balanced_accuracy(tallies: np.ndarray) -> float:
     return float((right / total).mean())
 
 
+def balanced_standard_error(tallies: np.ndarray) -> float:
+    """The standard error of `balanced_accuracy`, were the images independent."""
+    right, total = tallies[:, tallies[1] > 0]
+    recalls = right / total
+    return math.sqrt((recalls * (1 - recalls) / total).sum()) / len(total)
+
+
 def auroc(labels: np.ndarray, probabilities: np.ndarray) -> float:
     """The mean over classes of one against the rest. Undefined for a single class."""
     from sklearn.metrics import roc_auc_score

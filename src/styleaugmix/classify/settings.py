@@ -32,7 +32,7 @@ class ClassifierSettings:
     """The height and width that images are scaled to."""
     crop: Side | None = None
     """The side of the central square that the network sees."""
-    steps: Count = 5000
+    steps: Count = 6000
     batch_size: Annotated[int, Meta(ge=2, le=65536)] = 32
     """Images in a step, over all processes."""
     learning_rate: Annotated[float, Meta(gt=0)] = 4e-3

@@ -1,7 +1,6 @@
 """One step of a classifier's training, and the choice of its best checkpoint."""
 
 import copy
-import math
 from collections.abc import Iterator
 from contextlib import nullcontext
 
@@ -20,11 +19,10 @@ from ..translation.translator import Translator
 from .classifier import Classifier
 from .labels import class_numbers
 from .methods import METHODS
-from .metrics import accuracy, balanced_accuracy, class_tallies
+from .metrics import accuracy, balanced_accuracy, balanced_standard_error, class_tallies
+from .optimisers import build_optimisers, rate_share
 from .prediction import probabilities_of
 from .settings import ClassifierSettings
-
-_WARMUP_SHARE = 0.1
 
 
 def augmented(images: Tensor, settings: ClassifierSettings, translator: Translator | None) -> Tensor:
@@ -38,6 +36,7 @@ def augmented(images: Tensor, settings: ClassifierSettings, translator: Translat
 
 
 class ClassifierTrainer(Trainer):
+    peak_score: Tensor
     best_score: Tensor
     best_step: Tensor
 
@@ -49,6 +48,7 @@ class ClassifierTrainer(Trainer):
         self.hardware = hardware
         self.model = model
         self.best = copy.deepcopy(model).requires_grad_(False)
+        self.register_buffer("peak_score", torch.tensor(-1.0))
         self.register_buffer("best_score", torch.tensor(-1.0))
         self.register_buffer("best_step", torch.tensor(0))
         place(self, hardware.device)
@@ -62,13 +62,9 @@ class ClassifierTrainer(Trainer):
         self._labels = torch.from_numpy(class_numbers(train, model.description.classes))
         self._validation = validation[np.arange(len(validation))[hardware.rank :: hardware.processes]]
 
-        parameters, rate, decay = list(model.parameters()), settings.learning_rate, settings.weight_decay
-        if settings.protocol == "wilds":
-            self._class_weights = None
-            self.optimisers = {"model": torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay)}
-        else:
-            self._class_weights = (len(train) / self._labels.bincount().clamp(min=1)).to(hardware.device)
-            self.optimisers = {"model": torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)}
+        class_weights = (len(train) / self._labels.bincount().clamp(min=1)).to(hardware.device)
+        self._class_weights = None if settings.protocol == "wilds" else class_weights
+        self.optimisers = build_optimisers(model, settings)
 
     def step(self, step: int) -> Tensor:
         loss = self.update(step)
@@ -84,7 +80,7 @@ class ClassifierTrainer(Trainer):
         return done % self.settings.validate_every == 0
 
     def update(self, step: int) -> Tensor:
-        settings, hardware, optimiser = self.settings, self.hardware, self.optimisers["model"]
+        settings, hardware = self.settings, self.hardware
         if self._stream is None:
             self._stream = self._batches.ahead(map(self._own_rows, range(step, settings.steps)), hardware.device)
         views = self._augment(next(self._stream))
@@ -98,10 +94,10 @@ class ClassifierTrainer(Trainer):
             loss = F.cross_entropy(logits, labels, self._class_weights)
         loss.backward()
         hardware.average_gradients(self.model.parameters())
-        if settings.protocol == "standard":
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * _rate_share((step + 0.5) / settings.steps)
-        optimiser.step()
-        optimiser.zero_grad()
+        for optimiser in self.optimisers.values():
+            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * rate_share(settings, step)
+            optimiser.step()
+            optimiser.zero_grad()
         hardware.average(buffer for buffer in self.model.buffers() if buffer.is_floating_point())
         return loss
 
@@ -113,18 +109,15 @@ class ClassifierTrainer(Trainer):
         own = class_tallies(labels, probabilities_of(self.model.eval(), self._validation))
         self.model.train()
         tallies = self.hardware.total(torch.from_numpy(own).to(self.hardware.device)).cpu().numpy()
-        score = self.best_score.new_tensor(
-            float((accuracy if self.settings.protocol == "wilds" else balanced_accuracy)(tallies))
-        )
-        # WILDS keeps the earliest of equal scores. Under a decaying rate the latest is the better trained.
-        if score > self.best_score or (score == self.best_score and self.settings.protocol == "standard"):
+        if self.settings.protocol == "wilds":
+            score = self.peak_score.new_tensor(accuracy(tallies))
+            chosen = score > self.peak_score  # WILDS keeps the earliest of equal scores
+        else:
+            # Under a decaying rate the latest is the best trained, so an earlier one must lead by more than noise.
+            score = self.peak_score.new_tensor(balanced_accuracy(tallies))
+            chosen = score >= self.peak_score - balanced_standard_error(tallies)
+        self.peak_score.clamp_(min=score)
+        if chosen:
             self.best.load_state_dict(self.model.state_dict())
             self.best_score.copy_(score)
             self.best_step.fill_(done)
-
-
-def _rate_share(progress: float) -> float:
-    """A linear warm-up, then a cosine decay to 0."""
-    if progress < _WARMUP_SHARE:
-        return progress / _WARMUP_SHARE
-    return (1 + math.cos(math.pi * (progress - _WARMUP_SHARE) / (1 - _WARMUP_SHARE))) / 2

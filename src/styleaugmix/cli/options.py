@@ -64,7 +64,7 @@ CLASSIFIER_OPTIONS = {
     "protocol": option(str, "standard (default), or wilds for the official Camelyon17 setting."),
     "backbone": option(str, "small-cnn (default), or any timm model."),
     "pretrained": option(bool, "Start from timm's pretrained weights."),
-    "steps": option(int, "Training steps. Default: 5000, or the protocol's."),
+    "steps": option(int, "Training steps. Default: 6000, or the protocol's."),
     "batch_size": option(int, "Images in a step, over all processes. Default: 32."),
     "learning_rate": option(float, "Default: by backbone and protocol."),
     "weight_decay": option(float, "Default: by protocol."),
