@@ -22,7 +22,7 @@ from styleaugmix.study.differences import PairedSet, paired_difference
 OTHER = {"radboud": "utrecht", "utrecht": "radboud"}
 STRENGTHS = {
     "he-jitter": (0.1, 0.2, 0.35),
-    "he-jitter-unit": (0.2, 0.4, 0.7),
+    "he-jitter-unit": (0.2, 0.4, 0.7, 1),
     "randaugment": (2, 4, 8),
     "grayscale": (0.8, 0.9, 1),
     "colour-stats": (0.5, 0.75, 1),
@@ -31,7 +31,8 @@ STRENGTHS = {
 USUAL = ("he-jitter", "he-jitter-unit", "randaugment", "grayscale")
 CONSISTENCIES = (4, 12)
 CROP, TUNING_STEPS, SEEDS = 64, 1500, 3
-RESNET = {"backbone": "resnet18.a1_in1k", "pretrained": True, "steps": 800, "learning_rate": 2e-3}
+RESNET = {"backbone": "resnet18.a1_in1k", "pretrained": True, "steps": 500}
+RESNET_RATES = (3e-4, 2e-3)
 
 
 @dataclass(frozen=True)
@@ -138,34 +139,52 @@ def other_translators(arguments):
     return {"styleaugmix-tcga": {"translator": tcga}, "styleaugmix-source": {"translator": sources}}
 
 
+def trained_at_target(results):
+    """For each direction, the answers of the best method trained at its target, laid out as a method's result."""
+    best = {}
+    for index, (target, source) in enumerate(OTHER.items()):
+        name = max(results, key=lambda name: scores(results[name], "own")[index].mean())
+        print(f"Best at {target}: {name}, {100 * scores(results[name], 'own')[index].mean():.1f}")
+        best[source] = [{"unseen": seed["own"]} for seed in results[name][target]]
+    return {source: best[source] for source in OTHER}
+
+
 def measure(arguments, chosen):
     # Ours runs with the product's defaults, whatever tuning preferred.
     methods = {"erm": {"method": "erm"}, **chosen, "styleaugmix": {}, **other_translators(arguments)}
     results = run_all(arguments, {f"measure/{name}": (options, SEEDS) for name, options in methods.items()})
     results = dict(zip(methods, results.values(), strict=True))
-    # For each target hospital, the best mean score of any method trained there.
-    ceiling = np.max([scores(result, "own").mean(1) for result in results.values()], 0).mean()
-    print(f"\nTrained at the target hospital: {100 * ceiling:.1f}\n")
-    print(
-        "| Method | Own hospital | Unseen | To Utrecht | To Radboud | Shortfall | Ours minus it |\n" + "|---" * 7 + "|"
-    )
+    best = trained_at_target(results)
+    print(f"\nTrained at the target hospital: {100 * scores(best, 'unseen').mean():.1f}\n")
+    print("| Method | Own hospital | Unseen | To Utrecht | To Radboud | Shortfall | Ours minus it |")
+    print("|---" * 7 + "|")
     for name, result in results.items():
         own, unseen = scores(result, "own"), scores(result, "unseen")
         cells = [
             *map(mean_and_spread, (own.mean(0), unseen.mean(0), *unseen)),
-            f"{100 * (ceiling - unseen.mean()):.1f}",
+            interval(best, result, "unseen").removeprefix("+"),
+            interval(results["styleaugmix"], result, "unseen"),
         ]
-        print(f"| {name} | {' | '.join(cells)} | {interval(results['styleaugmix'], result, 'unseen')} |")
+        print(f"| {name} | {' | '.join(cells)} |")
     print(f"\nOwn hospital, ours minus erm: {interval(results['styleaugmix'], results['erm'], 'own')}")
     print(
         f"Unseen, tcga minus source: {interval(results['styleaugmix-tcga'], results['styleaugmix-source'], 'unseen')}"
     )
-    return max(set(USUAL) & results.keys(), key=lambda name: scores(results[name], "unseen").mean())
+    shortfalls = {name: (scores(best, "unseen") - scores(result, "unseen")).mean() for name, result in results.items()}
+    usual = min(set(USUAL) & results.keys(), key=shortfalls.get)
+    print(f"Our shortfall is {shortfalls['styleaugmix'] / shortfalls[usual]:.2f} of that of {usual}")
+    return usual
 
 
 def resnet(arguments, baseline):
-    methods = [{"method": "erm"}, baseline, {"method": "styleaugmix"}]
-    for name, result in run_all(arguments, {f"resnet/{m['method']}": (m | RESNET, 1) for m in methods}).items():
+    """Methods prefer different learning rates, so each runs at both, and both are reported."""
+    groups = {
+        f"resnet/{method['method']}-{rate}": (method | RESNET | {"learning_rate": rate}, 1)
+        for rate in RESNET_RATES
+        for method in ({"method": "erm"}, baseline, {"method": "styleaugmix"})
+    }
+    results = run_all(arguments, groups)
+    for name, result in results.items():
         own, unseen = (100 * scores(result, test) for test in ("own", "unseen"))
         print(f"{name}: own {own.mean():.1f}, unseen {unseen.mean():.1f} {unseen.ravel().round(1)}")
 

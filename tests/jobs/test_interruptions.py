@@ -143,3 +143,13 @@ def test_a_folder_refuses_a_second_process_other_settings_and_other_files(manife
 def test_a_task_that_crashes_its_process_stops_no_other():
     outcomes = dict(run_tasks(lambda n: os._exit(1) if n == 1 else n * n, range(4), workers=2))
     assert isinstance(outcomes.pop(1), sam.JobError) and outcomes == {0: 0, 2: 4, 3: 9}
+
+
+def test_a_worker_that_keeps_much_memory_is_not_taken_for_a_leak():
+    def work(n):
+        if n in (2, 3):  # loky measures a worker after its first task, and then at most once a second
+            time.kept = b"x" * 400_000_000
+        time.sleep(1.1 if n < 4 else 0)
+        return os.getpid()
+
+    assert len({process for _, process in run_tasks(work, range(6), workers=2)}) <= 2

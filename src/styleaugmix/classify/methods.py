@@ -50,7 +50,7 @@ METHODS = {
     "he-jitter-unit": Method(
         "H&E jitter on pixels in 0 to 1",
         lambda images, strength, _: he_jitter(images, strength, white=1),
-        strength=0.4, search=(0.1, 0.8),
+        strength=0.7, search=(0.2, 1),
     ),
     "grayscale": Method(
         "No colour, at test time too", lambda images, strength, _: grayscale(images, strength), search=(0.9, 1)

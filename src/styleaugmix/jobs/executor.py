@@ -73,8 +73,9 @@ def _locally(work: Callable[[Task], Any], tasks: Sequence[Task], workers: int) -
 def _start_pool(workers: int) -> Any:
     # Forking saves most of a second, but is safe only while no other thread, and no PyTorch pool, can be running.
     forks = sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules
-    threads = {"OMP_NUM_THREADS": str(max(1, loky.cpu_count() // workers))}
-    start = {"context": multiprocessing.get_context("fork")} if forks else {"env": threads}
+    # A training worker holds a gigabyte each of images and freed memory, which loky would report as a leak.
+    variables = {"OMP_NUM_THREADS": str(max(1, loky.cpu_count() // workers)), "LOKY_MAX_MEMORY_LEAK_SIZE": "8e9"}
+    start = {"context": multiprocessing.get_context("fork")} if forks else {"env": variables}
     return loky.ProcessPoolExecutor(workers, initializer=_follow_parent, initargs=(os.getpid(),), **start)
 
 

@@ -30,7 +30,7 @@ from .tuning import trial_settings
 Key = TypeVar("Key")
 
 DEFAULT_METHODS = {
-    "standard": ("erm", "randaugment", "he-jitter", "grayscale", "colour-stats", "styleaugmix"),
+    "standard": ("erm", "randaugment", "he-jitter", "he-jitter-unit", "grayscale", "colour-stats", "styleaugmix"),
     "wilds": ("erm", "fish", "randaugment", "he-jitter", "styleaugmix-source", "styleaugmix"),
 }
 # A Dask worker runs tasks in threads, which would share PyTorch's random generator.
