@@ -30,7 +30,7 @@ STRENGTHS = {
 }
 USUAL = ("he-jitter", "he-jitter-unit", "randaugment", "grayscale")
 CONSISTENCIES = (4, 12)
-CROP, TUNING_STEPS, SEEDS = 64, 1500, 3
+CROP, TUNING_STEPS, SEEDS, OTHER_TRANSLATOR_SEEDS = 64, 1500, 3, 2
 RESNET = {"backbone": "resnet18.a1_in1k", "pretrained": True, "steps": 500}
 RESNET_RATES = (3e-4, 2e-3)
 
@@ -97,8 +97,10 @@ def scores(result, test):
 def interval(first, second, test):
     sets = []
     for hospital in OTHER:
-        right = [np.array([seed[test][0] == seed[test][1] for seed in r[hospital]], float) for r in (first, second)]
-        sets.append(PairedSet(first[hospital][0][test][0], right[0] - right[1]))
+        labels = first[hospital][0][test][0]
+        pairs = zip(first[hospital], second[hospital], strict=False)  # the seeds that both have
+        gains = [1.0 * (one[test][1] == labels) - (other[test][1] == labels) for one, other in pairs]
+        sets.append(PairedSet(labels, np.array(gains)))
     difference = paired_difference(sets)
     return f"{100 * difference.mean:+.1f} ± {100 * difference.margin:.1f}"
 
@@ -151,9 +153,11 @@ def trained_at_target(results):
 
 def measure(arguments, chosen):
     # Ours runs with the product's defaults, whatever tuning preferred.
-    methods = {"erm": {"method": "erm"}, **chosen, "styleaugmix": {}, **other_translators(arguments)}
-    results = run_all(arguments, {f"measure/{name}": (options, SEEDS) for name, options in methods.items()})
-    results = dict(zip(methods, results.values(), strict=True))
+    methods = {"erm": {"method": "erm"}, **chosen, "styleaugmix": {}}
+    groups = {name: (options, SEEDS) for name, options in methods.items()}
+    groups |= {name: (options, OTHER_TRANSLATOR_SEEDS) for name, options in other_translators(arguments).items()}
+    results = run_all(arguments, {f"measure/{name}": group for name, group in groups.items()})
+    results = dict(zip(groups, results.values(), strict=True))
     best = trained_at_target(results)
     print(f"\nTrained at the target hospital: {100 * scores(best, 'unseen').mean():.1f}\n")
     print("| Method | Own hospital | Unseen | To Utrecht | To Radboud | Shortfall | Ours minus it |")
