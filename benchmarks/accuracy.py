@@ -158,7 +158,7 @@ def measure(arguments, chosen):
     groups |= {name: (options, OTHER_TRANSLATOR_SEEDS) for name, options in other_translators(arguments).items()}
     results = run_all(arguments, {f"measure/{name}": group for name, group in groups.items()})
     results = dict(zip(groups, results.values(), strict=True))
-    best = trained_at_target(results)
+    best = trained_at_target({name: results[name] for name in methods})  # those with every seed
     print(f"\nTrained at the target hospital: {100 * scores(best, 'unseen').mean():.1f}\n")
     print("| Method | Own hospital | Unseen | To Utrecht | To Radboud | Shortfall | Ours minus it |")
     print("|---" * 7 + "|")
