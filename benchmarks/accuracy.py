@@ -174,7 +174,7 @@ def measure(arguments, chosen):
     print(
         f"Unseen, tcga minus source: {interval(results['styleaugmix-tcga'], results['styleaugmix-source'], 'unseen')}"
     )
-    shortfalls = {name: (scores(best, "unseen") - scores(result, "unseen")).mean() for name, result in results.items()}
+    shortfalls = {name: (scores(best, "unseen") - scores(results[name], "unseen")).mean() for name in methods}
     usual = min(set(USUAL) & results.keys(), key=shortfalls.get)
     print(f"Our shortfall is {shortfalls['styleaugmix'] / shortfalls[usual]:.2f} of that of {usual}")
     return usual
