@@ -8,7 +8,6 @@ from torch import Tensor
 
 from ..augment.baselines import grayscale, he_jitter, match_colour_statistics
 from ..augment.randaugment import randaugment
-from ..augment.restain import Restain
 from ..errors import InputError, listing
 from ..translation.translator import Translator
 
@@ -19,7 +18,7 @@ class Method:
     recolour: Callable[[Tensor, float, Translator], Tensor] | None = None
     """From uint8 NCHW images, the strength and the translator, to augmented images."""
     strength: float = 1.0
-    """The default, chosen with `benchmarks/accuracy.py`."""
+    """The default."""
     published_strength: float | None = None
     """The one that the WILDS protocol uses, where it differs."""
     search: tuple[float, float] = (0.5, 1.0)
@@ -30,7 +29,7 @@ class Method:
 
 
 def _restain(images: Tensor, strength: float, translator: Translator) -> Tensor:
-    return Restain(translator, strength).recolour(images)
+    return translator.restain(images, translator.sample_styles(len(images)), strength)
 
 
 METHODS = {

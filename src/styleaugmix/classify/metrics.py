@@ -20,15 +20,20 @@ def accuracy(tallies: np.ndarray) -> float:
 
 def balanced_accuracy(tallies: np.ndarray) -> float:
     """The mean recall of the classes that are present."""
-    right, total = tallies[:, tallies[1] > 0]
-    return float((right / total).mean())
+    recalls, _ = _recalls(tallies)
+    return float(recalls.mean())
 
 
 def balanced_standard_error(tallies: np.ndarray) -> float:
     """The standard error of `balanced_accuracy`, were the images independent."""
-    right, total = tallies[:, tallies[1] > 0]
-    recalls = right / total
-    return math.sqrt((recalls * (1 - recalls) / total).sum()) / len(total)
+    recalls, counts = _recalls(tallies)
+    return math.sqrt((recalls * (1 - recalls) / counts).sum()) / len(counts)
+
+
+def _recalls(tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The recall and the number of images of each class that is present."""
+    right, counts = tallies[:, tallies[1] > 0]
+    return right / counts, counts
 
 
 def auroc(labels: np.ndarray, probabilities: np.ndarray) -> float:
