@@ -161,6 +161,23 @@ def test_metrics():
     assert scores == pytest.approx({"accuracy": 3 / 4, "balanced_accuracy": (2 / 3 + 1) / 2, "auroc": 2 / 3})
 
 
+@pytest.mark.parametrize(
+    ("options", "rate"),
+    [
+        ({}, 4e-3),
+        ({"backbone": "resnet18"}, 1e-3),
+        ({"backbone": "resnet18", "pretrained": True}, 2e-3),
+        ({"backbone": "resnet50.a1_in1k", "pretrained": True}, 2e-3),
+        ({"backbone": "resnet18.tv_in1k", "pretrained": True}, 3e-4),
+        ({"backbone": "vit_small_patch16_224", "pretrained": True}, 3e-4),
+        ({"backbone": "hf-hub:lab/encoder", "pretrained": True}, 3e-4),
+        ({"backbone": "resnet18", "pretrained": True, "learning_rate": 1e-5}, 1e-5),
+    ],
+)
+def test_the_default_learning_rate_suits_the_weights(manifest, options, rate):
+    assert resolve_settings(options, sam.read_table(manifest)).learning_rate == rate
+
+
 def test_the_wilds_protocol_at_the_real_size():
     codes = np.repeat([0, 1, 2], [53_425, 116_959, 132_052])
 

@@ -25,6 +25,18 @@ def build_backbone(name: str, classes: int, size: tuple[int, int], pretrained: b
         raise InputError(f"Cannot build {name} ({error}). Check its name, --size and the connection.") from error
 
 
+def timm_learning_rate(name: str, pretrained: bool) -> float:
+    """AdamW's default rate for one of timm's backbones."""
+    if not pretrained:
+        return 1e-3
+    import timm
+
+    # The `a1` weights, timm's default for its ResNets, are several times the usual size, and Adam's steps do not
+    # grow with them.
+    weights = timm.get_pretrained_cfg(name) if timm.is_model_pretrained(name) else None
+    return 2e-3 if weights and weights.tag == "a1_in1k" else 3e-4
+
+
 def _small_cnn(classes: int) -> nn.Module:
     """Five convolutions, sized to train on a CPU in minutes."""
     return nn.Sequential(

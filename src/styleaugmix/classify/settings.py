@@ -12,7 +12,7 @@ from ..data.batches import usual_size
 from ..data.table import Table
 from ..errors import InputError
 from ..jobs.settings import make_settings, stated
-from .backbones import SMALL_CNN
+from .backbones import SMALL_CNN, timm_learning_rate
 from .methods import method_named
 
 MAX_SIDE_PX = 2048
@@ -70,7 +70,7 @@ def resolve_settings(options: dict[str, Any], train: Table) -> ClassifierSetting
     else:
         defaults |= {"validate_every": math.ceil(asked.steps / 3), "fish_warmup": asked.steps // 5}
         if asked.backbone != SMALL_CNN:
-            defaults["learning_rate"] = 3e-4 if asked.pretrained else 1e-3
+            defaults["learning_rate"] = timm_learning_rate(asked.backbone, asked.pretrained)
     if method.recolour is None:
         defaults["consistency"] = 0.0
     if "size" not in given | defaults:
