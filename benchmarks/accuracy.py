@@ -30,9 +30,9 @@ STRENGTHS = {
 }
 USUAL = ("he-jitter", "he-jitter-unit", "randaugment", "grayscale")
 CONSISTENCIES = (4, 12)
-CROP, TUNING_STEPS, SEEDS, OTHER_TRANSLATOR_SEEDS = 64, 1500, 3, 2
+CROP, TUNING_STEPS, SEEDS = 64, 1500, 3
 RESNET = {"backbone": "resnet18.a1_in1k", "pretrained": True, "steps": 500}
-RESNET_RATES = (3e-4, 2e-3)
+RESNET_RATES = (3e-4, 1e-3, 2e-3)
 
 
 @dataclass(frozen=True)
@@ -41,35 +41,33 @@ class Job:
     folder: Path
     hospital: str
     options: dict = field(hash=False)
-    scored_on: str = "val"
+    tuning: bool
 
     def table(self, hospital, split):
         return sam.read_table(self.data / "pcam" / f"{hospital}-{split}.parquet")
 
 
 def run(job):
-    """Which images of each hospital's scored split the run gets right."""
+    """The labels and the run's answers, for each test. Tuning never reads a val split."""
     if not (saved := job.folder.with_name(f"{job.folder.name}.json")).exists():
         sam.train_classifier(job.table(job.hospital, "train"), job.folder, crop=CROP, **job.options)
-        tests = {"unseen": (job.folder, job.table(OTHER[job.hospital], job.scored_on), 0)}
-        if job.scored_on == "val":
-            tests["own"] = (job.folder, job.table(job.hospital, "val"), 0)
-        elif job.options["method"] == "styleaugmix":
-            tests["views"] = (*tests["unseen"][:2], 4)
-        rows = {
-            name: sam.predict(folder, table, views=views).to_pydict() for name, (folder, table, views) in tests.items()
-        }
+        tests = {"development": job.table(OTHER[job.hospital], "train")}
+        if not job.tuning:
+            tests |= {"own": job.table(job.hospital, "val"), "unseen": job.table(OTHER[job.hospital], "val")}
+        rows = {name: sam.predict(job.folder, table).to_pydict() for name, table in tests.items()}
+        if job.tuning and job.options["method"] == "styleaugmix":
+            rows["views"] = sam.predict(job.folder, tests["development"], views=4).to_pydict()
         saved.write_text(json.dumps({name: [r["label"], r["prediction"]] for name, r in rows.items()}))
     return {name: np.array(pair, int) for name, pair in json.loads(saved.read_text()).items()}
 
 
-def run_all(arguments, groups, scored_on="val"):
+def run_all(arguments, groups, tuning=False):
     """`groups` maps a name to options and seeds. Gives name -> hospital -> seed -> test -> (labels, answers)."""
     jobs = {
         Job(
             arguments.data, arguments.out / name / f"{hospital}-{seed}", hospital,
             {"seed": seed} | {key: v[hospital] if isinstance(v, dict) else v for key, v in options.items()},
-            scored_on,
+            tuning,
         ): (name, hospital, seed)
         for seed in range(SEEDS)
         for name, (options, seeds) in groups.items()
@@ -94,14 +92,21 @@ def scores(result, test):
     return np.array([[balanced(*seed[test]) for seed in seeds] for seeds in result.values()])
 
 
-def interval(first, second, test):
+def development_score(result):
+    return 100 * scores(result, "development").mean()
+
+
+def difference(first, second, test):
     sets = []
     for hospital in OTHER:
         labels = first[hospital][0][test][0]
-        pairs = zip(first[hospital], second[hospital], strict=False)  # the seeds that both have
+        pairs = zip(first[hospital], second[hospital], strict=True)
         gains = [1.0 * (one[test][1] == labels) - (other[test][1] == labels) for one, other in pairs]
         sets.append(PairedSet(labels, np.array(gains)))
-    difference = paired_difference(sets)
+    return paired_difference(sets)
+
+
+def points(difference):
     return f"{100 * difference.mean:+.1f} ± {100 * difference.margin:.1f}"
 
 
@@ -116,19 +121,17 @@ def tune(arguments):
             )
             for method, strength, weight in candidates
         }  # fmt: skip
-        tried.update(zip(candidates, run_all(arguments, groups, "train").values(), strict=True))
+        tried.update(zip(candidates, run_all(arguments, groups, tuning=True).values(), strict=True))
 
     def best(method):
-        return max((key for key in tried if key[0] == method), key=lambda key: scores(tried[key], "unseen").mean())
+        return max((key for key in tried if key[0] == method), key=lambda key: development_score(tried[key]))
 
     attempt([(method, strength, CONSISTENCIES[0]) for method, strengths in STRENGTHS.items() for strength in strengths])
     attempt([(method, best(method)[1], weight) for method in STRENGTHS for weight in CONSISTENCIES[1:]])
     for key, result in sorted(tried.items()):
         views = f", with 4 views {100 * scores(result, 'views').mean():.1f}" if key[0] == "styleaugmix" else ""
-        print(f"{key}: {100 * scores(result, 'unseen').mean():.1f}{views}{' (chosen)' * (key == best(key[0]))}")
-    # Only the better form of H&E jitter goes on.
-    weaker = min(("he-jitter", "he-jitter-unit"), key=lambda method: scores(tried[best(method)], "unseen").mean())
-    return {m: dict(zip(("method", "strength", "consistency"), best(m), strict=True)) for m in STRENGTHS if m != weaker}
+        print(f"{key}: {development_score(result):.1f}{views}{' (chosen)' * (key == best(key[0]))}")
+    return {name: dict(zip(("method", "strength", "consistency"), best(name), strict=True)) for name in STRENGTHS}
 
 
 def other_translators(arguments):
@@ -144,21 +147,22 @@ def other_translators(arguments):
 def trained_at_target(results):
     """For each direction, the answers of the best method trained at its target, laid out as a method's result."""
     best = {}
-    for index, (target, source) in enumerate(OTHER.items()):
-        name = max(results, key=lambda name: scores(results[name], "own")[index].mean())
-        print(f"Best at {target}: {name}, {100 * scores(results[name], 'own')[index].mean():.1f}")
+    for source, target in OTHER.items():
+        own = {name: scores({target: result[target]}, "own").mean() for name, result in results.items()}
+        name = max(own, key=own.get)
+        print(f"Best at {target}: {name}, {100 * own[name]:.1f}")
         best[source] = [{"unseen": seed["own"]} for seed in results[name][target]]
-    return {source: best[source] for source in OTHER}
+    return best
 
 
 def measure(arguments, chosen):
     # Ours runs with the product's defaults, whatever tuning preferred.
     methods = {"erm": {"method": "erm"}, **chosen, "styleaugmix": {}}
-    groups = {name: (options, SEEDS) for name, options in methods.items()}
-    groups |= {name: (options, OTHER_TRANSLATOR_SEEDS) for name, options in other_translators(arguments).items()}
-    results = run_all(arguments, {f"measure/{name}": group for name, group in groups.items()})
-    results = dict(zip(groups, results.values(), strict=True))
-    best = trained_at_target({name: results[name] for name in methods})  # those with every seed
+    methods |= other_translators(arguments)
+    groups = {f"measure/{name}": (options, SEEDS) for name, options in methods.items()}
+    results = dict(zip(methods, run_all(arguments, groups).values(), strict=True))
+    best = trained_at_target(results)
+    shortfalls = {name: difference(best, result, "unseen") for name, result in results.items()}
     print(f"\nTrained at the target hospital: {100 * scores(best, 'unseen').mean():.1f}\n")
     print("| Method | Own hospital | Unseen | To Utrecht | To Radboud | Shortfall | Ours minus it |")
     print("|---" * 7 + "|")
@@ -166,31 +170,32 @@ def measure(arguments, chosen):
         own, unseen = scores(result, "own"), scores(result, "unseen")
         cells = [
             *map(mean_and_spread, (own.mean(0), unseen.mean(0), *unseen)),
-            interval(best, result, "unseen").removeprefix("+"),
-            interval(results["styleaugmix"], result, "unseen"),
+            points(shortfalls[name]).removeprefix("+"),
+            points(difference(results["styleaugmix"], result, "unseen")),
         ]
         print(f"| {name} | {' | '.join(cells)} |")
-    print(f"\nOwn hospital, ours minus erm: {interval(results['styleaugmix'], results['erm'], 'own')}")
-    print(
-        f"Unseen, tcga minus source: {interval(results['styleaugmix-tcga'], results['styleaugmix-source'], 'unseen')}"
-    )
-    shortfalls = {name: (scores(best, "unseen") - scores(results[name], "unseen")).mean() for name in methods}
-    usual = min(set(USUAL) & results.keys(), key=shortfalls.get)
-    print(f"Our shortfall is {shortfalls['styleaugmix'] / shortfalls[usual]:.2f} of that of {usual}")
-    return usual
+    print()
+    for first, second, test in (("styleaugmix", "erm", "own"), ("styleaugmix-tcga", "styleaugmix-source", "unseen")):
+        print(f"{first} minus {second}, {test}: {points(difference(results[first], results[second], test))}")
+    for name in USUAL:
+        print(f"Our shortfall is {shortfalls['styleaugmix'].mean / shortfalls[name].mean:.2f} of that of {name}")
+    return min(USUAL, key=lambda name: shortfalls[name].mean)
 
 
 def resnet(arguments, baseline):
-    """Methods prefer different learning rates, so each runs at both, and both are reported."""
-    groups = {
-        f"resnet/{method['method']}-{rate}": (method | RESNET | {"learning_rate": rate}, 1)
-        for rate in RESNET_RATES
-        for method in ({"method": "erm"}, baseline, {"method": "styleaugmix"})
-    }
-    results = run_all(arguments, groups)
-    for name, result in results.items():
-        own, unseen = (100 * scores(result, test) for test in ("own", "unseen"))
-        print(f"{name}: own {own.mean():.1f}, unseen {unseen.mean():.1f} {unseen.ravel().round(1)}")
+    """Methods prefer different learning rates, so each gets the one that does best on the development data."""
+    for method in ({"method": "styleaugmix"}, baseline, {"method": "erm"}):
+        groups = {
+            f"resnet/{method['method']}-{rate}": (method | RESNET | {"learning_rate": rate}, 1) for rate in RESNET_RATES
+        }
+        results = run_all(arguments, groups)
+        best = max(results.values(), key=development_score)
+        for name, result in results.items():
+            own, unseen = (100 * scores(result, test) for test in ("own", "unseen"))
+            print(
+                f"{name}: development {development_score(result):.1f}{' (chosen)' * (result is best)}, "
+                f"own {own.mean():.1f}, unseen {unseen.mean():.1f} {unseen.ravel().round(1)}"
+            )
 
 
 if __name__ == "__main__":
