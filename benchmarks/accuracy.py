@@ -49,8 +49,9 @@ class Job:
 
 def run(job):
     """The labels and the run's answers, for each test. Tuning never reads a val split."""
+    # Called for finished runs too: it refuses a folder that was made with other settings.
+    sam.train_classifier(job.table(job.hospital, "train"), job.folder, crop=CROP, **job.options)
     if not (saved := job.folder.with_name(f"{job.folder.name}.json")).exists():
-        sam.train_classifier(job.table(job.hospital, "train"), job.folder, crop=CROP, **job.options)
         tests = {"development": job.table(OTHER[job.hospital], "train")}
         if not job.tuning:
             tests |= {"own": job.table(job.hospital, "val"), "unseen": job.table(OTHER[job.hospital], "val")}
