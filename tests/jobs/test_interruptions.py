@@ -5,6 +5,7 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -70,6 +71,26 @@ def test_a_command_killed_at_random_resumes_to_the_same_result(manifest, tmp_pat
         print(f"{command}: exit {code} at {moment:.2f} of {seconds:.2f} s, leaving {len(folder_contents(out))} files")
         assert work_for([command, *arguments], out)[0] == 0
         assert folder_contents(out) == folder_contents(tmp_path / "whole")
+
+
+INTERRUPTED_IN_A_CALLBACK = """
+import ctypes, signal, time
+from styleaugmix import cli
+
+@cli.app.command()
+def work():
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+    for _ in range(1000):
+        time.sleep(0.01)
+    print("went on")
+
+cli.main()
+"""
+
+
+def test_ctrl_c_inside_a_callback_from_c_still_stops_the_command():
+    stopped = subprocess.run([sys.executable, "-c", INTERRUPTED_IN_A_CALLBACK, "work"], capture_output=True, text=True)
+    assert (stopped.returncode, stopped.stdout, stopped.stderr) == (130, "", "")
 
 
 def fail_at(monkeypatch, trainer, failing_step, fault):

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import signal
 import sys
+import threading
 
 import typer
 
@@ -33,7 +35,19 @@ for command in (
 app.add_typer(slides.fetch, name="fetch")
 
 
+def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finaliser or in a callback from C, as while Numba compiles."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        # Later, since one raised in this hook would be dropped too.
+        timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+        timer.daemon = True
+        timer.start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main() -> None:
+    sys.unraisablehook = _repeat_lost_interrupt
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
