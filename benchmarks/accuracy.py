@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import styleaugmix as sam
-from styleaugmix.classify.training import prepare_parts
-from styleaugmix.jobs.executor import run_tasks
+from styleaugmix.runtime.executor import run_tasks
 from styleaugmix.study.comparison_report import mean_and_spread
 from styleaugmix.study.differences import PairedSet, paired_difference
+from styleaugmix.training.classifier.training import prepare_parts
 
 OTHER = {"radboud": "utrecht", "utrecht": "radboud"}
 STRENGTHS = {

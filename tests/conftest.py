@@ -10,8 +10,8 @@ import torch
 from support.samples import write_patches
 
 import styleaugmix as sam
-from styleaugmix.data import web
-from styleaugmix.data.synthetic import HOSPITALS, synthetic_patch
+from styleaugmix.datasets.synthetic import HOSPITALS, synthetic_patch
+from styleaugmix.runtime import web
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -40,7 +40,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "module", ["augment.restain", "augment.style_aug_mix", "augment.consistency", "translation.translator"]
+    "module", ["augment.restain", "augment.style_aug_mix", "augment.consistency", "translator.translator"]
 )
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"styleaugmix.{module}"))

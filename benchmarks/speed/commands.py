@@ -31,7 +31,7 @@ def start(data, scratch):
 
 FIRST_STEP = """
 import sys, styleaugmix
-from styleaugmix.classify.trainer import ClassifierTrainer
+from styleaugmix.training.classifier.trainer import ClassifierTrainer
 def step(trainer, number):
     trainer.update(number)
     raise StopIteration

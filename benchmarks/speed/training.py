@@ -13,14 +13,14 @@ from timing import seconds, seconds_each
 from torchvision.transforms import v2
 
 import styleaugmix as sam
-from styleaugmix.classify.backbones import build_backbone
 from styleaugmix.data.values import Category
-from styleaugmix.jobs.hardware import Hardware, best_device
-from styleaugmix.translation.crops import Crops
-from styleaugmix.translation.description import Description
-from styleaugmix.translation.heads import PerDomainHeads
-from styleaugmix.translation.settings import resolve_settings
-from styleaugmix.translation.trainer import StarGanTrainer
+from styleaugmix.models.backbones import build_backbone
+from styleaugmix.runtime.hardware import Hardware, best_device
+from styleaugmix.training.translator.crops import Crops
+from styleaugmix.training.translator.settings import resolve_settings
+from styleaugmix.training.translator.trainer import StarGanTrainer
+from styleaugmix.translator.description import Description
+from styleaugmix.translator.heads import PerDomainHeads
 
 
 class PlainDataset(torch.utils.data.Dataset):

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from .augment import restain
-from .jobs.seeds import derive_seed
-from .translation.randomness import rank_generator
-from .translation.translator import Translator
+from .core.randomness import rank_generator
+from .core.seeds import derive_seed
+from .translator.translator import Translator
 
 
 class Restain(albumentations.ImageOnlyTransform):

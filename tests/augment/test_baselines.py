@@ -4,7 +4,7 @@ import torch
 
 from styleaugmix.augment import baselines
 from styleaugmix.augment.randaugment import randaugment
-from styleaugmix.translation.colours import colour_statistics
+from styleaugmix.translator.colours import colour_statistics
 
 
 @pytest.mark.parametrize("white", [255, 1])

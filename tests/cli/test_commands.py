@@ -27,7 +27,7 @@ def loaded_modules(program):
 
 def test_the_command_line_and_tiling_start_without_pytorch():
     assert not {"torch", "numpy", "pyarrow"} & loaded_modules("import styleaugmix.cli")
-    assert "torch" not in loaded_modules("import styleaugmix.slides.tcga")
+    assert "torch" not in loaded_modules("import styleaugmix.pipelines.fetch_tcga")
 
 
 def test_the_core_needs_no_extra():

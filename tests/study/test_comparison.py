@@ -6,8 +6,8 @@ import pytest
 from support.samples import edited, read_rows, write_wilds
 
 import styleaugmix as sam
-from styleaugmix.classify.methods import METHODS
 from styleaugmix.study.differences import PairedSet, paired_difference
+from styleaugmix.training.classifier.methods import METHODS
 
 
 def test_each_domain_is_left_out_and_finished_runs_are_skipped(manifest, tmp_path):

@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 # Checkpoints come every few steps, so that a short test run has some to resume from.
-_START = "from styleaugmix import cli; from styleaugmix.data import web; web.FIRST_WAIT_S = 0.001; cli.main()"
-_START_TRAINING = "from styleaugmix.jobs import loop; loop.CHECKPOINT_EVERY_S = 0; " + _START
+_START = "from styleaugmix import cli; from styleaugmix.runtime import web; web.FIRST_WAIT_S = 0.001; cli.main()"
+_START_TRAINING = "from styleaugmix.runtime import loop; loop.CHECKPOINT_EVERY_S = 0; " + _START
 
 
 def command_line(*arguments):

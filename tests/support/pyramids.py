@@ -6,7 +6,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from styleaugmix.data.synthetic import HOSPITALS, synthetic_patch
+from styleaugmix.datasets.synthetic import HOSPITALS, synthetic_patch
 
 BLOCK = 256
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from styleaugmix.data.synthetic import HOSPITALS, synthetic_patch
+from styleaugmix.datasets.synthetic import HOSPITALS, synthetic_patch
 
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
 

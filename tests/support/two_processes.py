@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 
 import styleaugmix as sam
-from styleaugmix.classify.trainer import ClassifierTrainer
-from styleaugmix.jobs.tensors import digest
-from styleaugmix.translation.trainer import StarGanTrainer
+from styleaugmix.core.tensors import digest
+from styleaugmix.training.classifier.trainer import ClassifierTrainer
+from styleaugmix.training.translator.trainer import StarGanTrainer
 
 data, out, notes = sys.argv[1], Path(sys.argv[2]), {}
 

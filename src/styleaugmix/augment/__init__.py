@@ -1,1 +1,1 @@
-"""Restaining as augmentation, the baselines that it is compared with, and restained copies of files."""
+"""Restaining as augmentation, its warps and losses, and the baselines that it is compared with."""

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..images import from_unit, to_unit
-from ..translation.colours import colour_statistics
+from ..core.images import from_unit, to_unit
+from ..translator.colours import colour_statistics
 
 # The optical densities of haematoxylin, eosin and DAB (Ruifrok and Johnston 2001).
 _STAINS = torch.tensor([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]], dtype=torch.float64)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 CONSISTENCY_WEIGHT = 12.0
 

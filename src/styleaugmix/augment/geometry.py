@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from ..images import WHITE
-from ..translation.randomness import uniform
+from ..core.images import WHITE
+from ..core.randomness import uniform
 
 _AREA, _ASPECT, _MOST_SHIFT = (0.75, 1.0), (0.8, 1.2), 0.04
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from torch import Tensor
 
-from ..data.batches import as_batch
+from ..core.images import as_batch
 
 Operation = Callable[[Image.Image, float], Image.Image]  # the number is uniform in 0 to 1
 

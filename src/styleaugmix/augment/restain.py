@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
-from ..images import unpack
-from ..translation.randomness import rank_generator, uniform
-from ..translation.translator import Translator, checked_share
+from ..core.images import unpack
+from ..core.randomness import rank_generator, uniform
+from ..translator.translator import Translator, checked_share
 from .samples import is_annotation, map_images
 
 

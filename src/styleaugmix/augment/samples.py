@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils import _pytree as pytree  # what torchvision itself flattens samples with
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 
 def map_images(change: Callable[[Any], Any], sample: Any) -> Any:

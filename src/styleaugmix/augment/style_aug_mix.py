@@ -8,10 +8,10 @@ import torch
 from PIL import Image
 from torch import Generator, Tensor, nn
 
-from ..errors import InputError
-from ..images import Batch, unpack
-from ..translation.randomness import rank_generator
-from ..translation.translator import Translator
+from ..core.errors import InputError
+from ..core.images import Batch, unpack
+from ..core.randomness import rank_generator
+from ..translator.translator import Translator
 from .geometry import draw_warps, warp_images, warp_masks
 from .restain import Restain
 

@@ -8,7 +8,7 @@ import threading
 
 import typer
 
-from ..errors import Error
+from ..core.errors import Error
 from . import classifiers, slides, studies, translators
 
 app = typer.Typer(

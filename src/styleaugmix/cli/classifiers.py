@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..errors import listing
+from ..core.errors import listing
 from .options import (
     CLASSIFIER_OPTIONS,
     COLUMN_OPTIONS,
@@ -33,8 +33,8 @@ def train(
     **options: Any,
 ) -> None:
     """Train a classifier on labelled images."""
-    from ..classify.training import train_classifier
-    from ..jobs.hardware import Hardware
+    from ..runtime.hardware import Hardware
+    from ..training.classifier.training import train_classifier
 
     run = train_classifier(data, out, holdout=holdout, method=method, translator=translator, seed=seed, **options)
     if Hardware().is_main:
@@ -52,7 +52,7 @@ def predict(
     **options: Any,
 ) -> None:
     """Write each image's class scores."""
-    from ..classify import prediction
+    from ..pipelines import predict as prediction
 
     predictions = prediction.predict(run, data, out, views=views, **options)
     if scores := prediction.scores_by_group(predictions):
@@ -65,7 +65,7 @@ def export(
     out: Annotated[Path, Option(help="The .onnx file to write.")],
 ) -> None:
     """Export a classifier or a translator as ONNX."""
-    from ..classify.export import export_onnx
+    from ..pipelines.export import export_onnx
 
     export_onnx(model, out)
     print(f"Wrote {out}")

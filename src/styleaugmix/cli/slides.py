@@ -10,7 +10,7 @@ from .options import OutFolder, Scheduler, Seed, option, with_options
 from .output import print_table
 
 if TYPE_CHECKING:
-    from ..data.tile_set import TileSet
+    from ..data.sources.tile_set import TileSet
 
 fetch = Typer(help="Download public data.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -39,8 +39,8 @@ def tile(
     **options: Any,
 ) -> None:
     """Sample tissue tiles from slides."""
-    from ..slides.gdc import API_URL
-    from ..slides.tiling import tile_slides
+    from ..pipelines.tile import tile_slides
+    from ..slides.manifests import API_URL
 
     tiles = tile_slides(
         slides, out, seed=seed, workers=workers, scheduler=scheduler, data_url=data_url or API_URL, **options
@@ -67,10 +67,11 @@ def tcga(
     **options: Any,
 ) -> None:
     """Tile a seeded sample of TCGA's slides, reading only the bytes that are needed."""
-    from ..jobs.settings import make_settings
-    from ..slides.cutting import TilingSettings
-    from ..slides.gdc import API_URL, barcode_parts
-    from ..slides.tcga import TcgaSample, draw_candidates, estimated_bytes, fetch_tcga
+    from ..core.settings import make_settings
+    from ..datasets.tcga import TcgaSample, draw_candidates, estimated_bytes
+    from ..pipelines.fetch_tcga import fetch_tcga
+    from ..slides.manifests import API_URL, barcode_parts
+    from ..slides.settings import TilingSettings
 
     sample = make_settings(TcgaSample, {"slides": slides, "projects": project, "excluded_projects": exclude_project})
     settings = make_settings(TilingSettings, options | {"seed": seed})
@@ -101,14 +102,14 @@ def camelyon17(
     archive_bytes: Annotated[int | None, Option(min=1, help="The archive's size, if --url serves another one.")] = None,
 ) -> None:
     """Download Camelyon17-WILDS."""
-    from ..data.camelyon17 import fetch_camelyon17
+    from ..datasets.camelyon17 import fetch_camelyon17
 
     fetch_camelyon17(out, source, url, archive_bytes)
     print(f"Camelyon17-WILDS is in {out}")
 
 
 def _print_tiles(tiles: "TileSet", out: Path) -> None:
-    from ..slides.tiling import CONTACT_SHEET
+    from ..pipelines.tile import CONTACT_SHEET
 
     for slide, cause in tiles.failures.items():
         print(f"Left out {slide}: {cause}", file=sys.stderr)

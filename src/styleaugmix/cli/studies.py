@@ -51,7 +51,7 @@ def compare(
     **options: Any,
 ) -> None:
     """Compare methods over seeds, like the paper's Table 1."""
-    from ..jobs.hardware import Hardware
+    from ..runtime.hardware import Hardware
     from ..study import comparison
 
     result = comparison.compare(

@@ -36,8 +36,8 @@ def train_translator(
     **options: Any,
 ) -> None:
     """Learn the stains of some slides."""
-    from ..jobs.hardware import Hardware
-    from ..translation import training
+    from ..runtime.hardware import Hardware
+    from ..training.translator import training
 
     options["columns"] = replace(options["columns"], stain=options["columns"].domain, domain=None)
     description = training.train_translator(data, out, init=init, holdout=holdout, seed=seed, **options).description
@@ -57,11 +57,12 @@ def preview(
     seed: Seed = 0,
 ) -> None:
     """Show images in several styles, like the paper's Figure 1."""
+    from ..core.files import check_not_input
     from ..data.sheets import save_sheet
-    from ..data.sources import read_table
-    from ..jobs.files import check_not_input
-    from ..translation import translator as translation
-    from ..translation.preview import preview_sheet, varied_styles
+    from ..data.sources.reading import read_table
+    from ..pipelines.preview import preview_sheet
+    from ..translator import translator as translation
+    from ..translator.variety import varied_styles
 
     check_not_input(out, images)
     table, model = read_table(images), translation.Translator.load(translator)
@@ -83,7 +84,7 @@ def restain(
     seed: Seed = 0,
 ) -> None:
     """Write a restained copy, in one style."""
-    from ..augment.restain_files import restain_files
+    from ..pipelines.restain import restain_files
 
     restain_files(
         source, out, translator=translator, style=style, like=like, strength=strength,

@@ -1,1 +1,1 @@
-"""The data table, where it comes from, and how it is served in batches."""
+"""The data table, the identity of its images, its splits and its batches."""

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..jobs.seeds import derive_seed
+from ..core.images import as_batch
+from ..core.seeds import derive_seed
 from .decoding import resize
 from .table import Table
 
@@ -76,10 +77,6 @@ class Shuffle:
     def take(self, start: int, count: int) -> np.ndarray:
         passes, places = np.divmod(np.arange(start, start + count), self.count)
         return np.concatenate([self._pass(int(n))[places[passes == n]] for n in np.unique(passes)])
-
-
-def as_batch(images: list[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
 
 def usual_size(table: Table) -> tuple[int, int]:

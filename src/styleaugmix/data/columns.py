@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..errors import InputError, listing
+from ..core.errors import InputError, listing
 
 # Earlier names win where a table has several.
 USUAL_NAMES = {

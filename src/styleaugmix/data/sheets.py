@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..errors import InputError
-from ..jobs.files import atomic
+from ..core.errors import InputError
+from ..core.files import atomic
 
 _GAP, _TITLE_HEIGHT, _ROW_TITLE_WIDTH = 4, 20, 200
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..errors import InputError, listing
+from ..core.errors import InputError, listing
 from .stores import FileStore
 from .table import Table
 from .values import SPLITS

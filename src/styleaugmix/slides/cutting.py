@@ -2,26 +2,14 @@
 
 import io
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
-from ..errors import InputError
-from ..jobs.seeds import derive_seed
+from ..core.errors import InputError
+from ..core.seeds import derive_seed
 from .opening import open_slide
 from .sampling import SPACING_SLACK, level_and_span, tissue_tiles
-
-
-@dataclass(frozen=True)
-class TilingSettings:
-    tiles: Annotated[int, Meta(ge=1, le=20_000)] = 100
-    """How many to take from each slide. A small slide may give fewer."""
-    size: Annotated[int, Meta(ge=16, le=2048)] = 128
-    mpp: Annotated[float, Meta(ge=0.05, le=50)] = 1.0
-    source_mpp: Annotated[float, Meta(ge=0.01, le=80)] | None = None
-    """The spacing of slides that state none."""
-    seed: int = 0
+from .settings import TilingSettings
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from ..data.folders import list_files
-from ..data.spreadsheet import TABLE_SUFFIXES
-from ..data.web import public
-from ..errors import InputError, import_extra
+from ..core.errors import InputError, import_extra
+from ..data.sources.folders import list_files
+from ..data.sources.spreadsheet import TABLE_SUFFIXES
+from ..runtime.web import public
 from .cutting import SlideSource
-from .gdc import read_manifest, slide_name
+from .manifests import read_manifest, slide_name
 from .opening import is_url
 from .slide import SLIDE_SUFFIXES
 

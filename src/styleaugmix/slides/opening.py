@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from types import ModuleType
 
-from ..errors import InputError, import_extra
+from ..core.errors import InputError, import_extra
 from .slide import Slide
 
 

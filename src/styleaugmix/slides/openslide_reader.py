@@ -4,7 +4,7 @@ import numpy as np
 import openslide
 from PIL import Image
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .slide import Level, Slide, damaged_tile
 
 # Enough for three rows of blocks of a wide slide, so that overlapping reads decode each block once.

@@ -11,9 +11,9 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
-from ..errors import import_extra
-from ..jobs.files import atomic, remove_partials
-from ..jobs.progress import progress
+from ..core.errors import import_extra
+from ..core.files import atomic, remove_partials
+from ..runtime.progress import progress
 
 ReadRegion = Callable[[int, int, int, int], np.ndarray]  # from x, y, width and height to uint8 RGB
 

@@ -6,8 +6,8 @@ import fsspec
 import requests
 from fsspec.spec import AbstractBufferedFile
 
-from ..data.web import PassingFault, get, public, with_retries
-from ..errors import InputError, JobError
+from ..core.errors import InputError, JobError
+from ..runtime.web import PassingFault, get, public, with_retries
 
 # A TIFF's directories are many small reads close together. fsspec's default of 5 MB would fetch whole slides.
 _READ_AHEAD_BYTES = 16 << 10

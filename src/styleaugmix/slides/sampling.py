@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
+from ..core.errors import InputError
 from ..data.spacing import scaled_side
-from ..errors import InputError
 from .slide import Slide
 from .tissue import is_tissue_tile, looks_fluorescent, overview_tissue
 

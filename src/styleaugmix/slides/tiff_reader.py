@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .slide import Level, Slide, damaged_tile
 
 _CACHE_BYTES = 256 << 20

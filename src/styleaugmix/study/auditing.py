@@ -11,20 +11,20 @@ import torch
 from msgspec import Meta
 from torch import Tensor
 
-from ..classify.labels import class_numbers
-from ..classify.settings import Side
-from ..classify.training import TranslatorSource
+from ..core.errors import InputError, listing
+from ..core.settings import make_settings
 from ..data.batches import Batches, usual_size
 from ..data.columns import Columns
-from ..data.sources import Data, read_table
+from ..data.sources.reading import Data, read_table
 from ..data.table import Table
-from ..errors import InputError, listing
-from ..jobs.csv_files import write_csv
-from ..jobs.folder import claim
-from ..jobs.progress import progress
-from ..jobs.settings import make_settings
-from ..translation.preview import varied_styles
-from ..translation.translator import Translator
+from ..models.labels import class_numbers
+from ..models.settings import Side
+from ..runtime.csv_files import write_csv
+from ..runtime.folder import claim
+from ..runtime.progress import progress
+from ..training.classifier.training import TranslatorSource
+from ..translator.translator import Translator
+from ..translator.variety import varied_styles
 from .pages import write_page
 from .subjects import Model, subject_of
 

@@ -8,21 +8,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..classify.methods import METHODS, method_named
-from ..classify.settings import ClassifierSettings, resolve_settings
-from ..classify.training import Run, TranslatorSource, choose_translator, fit, prepare_parts, train_source_translator
+from ..core.errors import Error, InputError, JobError
+from ..core.seeds import derive_seed
+from ..core.settings import stated
 from ..data.columns import Columns
-from ..data.sources import Data, read_table
+from ..data.sources.reading import Data, read_table
 from ..data.table import Table
-from ..errors import Error, InputError, JobError
-from ..jobs.csv_files import write_csv
-from ..jobs.executor import run_tasks
-from ..jobs.hardware import Hardware
-from ..jobs.loop import Diverged
-from ..jobs.progress import console
-from ..jobs.seeds import derive_seed
-from ..jobs.settings import stated
-from ..translation.translator import Translator
+from ..models.settings import ClassifierSettings
+from ..runtime.csv_files import write_csv
+from ..runtime.executor import run_tasks
+from ..runtime.hardware import Hardware
+from ..runtime.loop import Diverged
+from ..runtime.progress import console
+from ..training.classifier.methods import METHODS, method_named
+from ..training.classifier.settings import resolve_settings
+from ..training.classifier.training import (
+    Run,
+    TranslatorSource,
+    choose_translator,
+    fit,
+    prepare_parts,
+    train_source_translator,
+)
+from ..translator.translator import Translator
 from .comparison_report import write_report
 from .results import Comparison, RunKey
 from .tuning import trial_settings

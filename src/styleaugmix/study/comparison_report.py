@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from ..classify.methods import METHODS
-from ..classify.metrics import METRICS
-from ..classify.trainer import augmented
 from ..data.batches import Batches
-from ..translation.translator import Translator
+from ..models.metrics import METRICS
+from ..training.classifier.methods import METHODS
+from ..training.classifier.trainer import augmented
+from ..translator.translator import Translator
 from .pages import write_page
 from .results import Comparison
 

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from ..data.sheets import save_sheet
-from ..data.sources import read_table
-from ..data.synthetic import UNSEEN_HOSPITAL, write_sample
-from ..jobs.folder import claim
-from ..translation.preview import preview_sheet, varied_styles
-from ..translation.translator import Translator
+from ..data.sources.reading import read_table
+from ..datasets.synthetic import UNSEEN_HOSPITAL, write_sample
+from ..pipelines.preview import preview_sheet
+from ..runtime.folder import claim
+from ..translator.translator import Translator
+from ..translator.variety import varied_styles
 from .comparison import compare
 from .results import Comparison
 

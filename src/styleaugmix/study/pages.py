@@ -10,8 +10,8 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..core.files import write_bytes
 from ..data.decoding import encode, resize
-from ..jobs.files import write_bytes
 
 _THUMBNAIL_PX = 128
 

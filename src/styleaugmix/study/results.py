@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..classify.labels import class_numbers
-from ..classify.metrics import all_metrics
-from ..classify.training import Run
 from ..data.splits import HELD_OUT
 from ..data.table import Table
+from ..models.labels import class_numbers
+from ..models.metrics import all_metrics
+from ..training.classifier.training import Run
 from .differences import Difference, PairedSet, paired_difference
 
 

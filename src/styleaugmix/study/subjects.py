@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..classify.classifier import Classifier
-from ..classify.prediction import fast_logits
-from ..errors import InputError, import_extra
-from ..images import to_unit
-from ..jobs.hardware import best_device, place
+from ..core.errors import InputError, import_extra
+from ..core.images import to_unit
+from ..models.classifier import Classifier
+from ..models.scoring import fast_logits
+from ..runtime.hardware import best_device, place
 
 Model = str | os.PathLike[str] | Callable[[Tensor], Any]
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..classify.methods import METHODS
-from ..classify.settings import ClassifierSettings
+from ..models.settings import ClassifierSettings
+from ..training.classifier.methods import METHODS
 
 _RATE_FACTOR = 4.0
 

@@ -1,1 +1,0 @@
-"""Classifiers: the methods of the comparison, their training, and prediction."""

@@ -1,0 +1,1 @@
+"""The kinds of file and folder that become a table."""

@@ -1,0 +1,98 @@
+"""The one training loop. Each step draws from its own seed, so a resumed run repeats an unbroken one."""
+
+import time
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from ..core.errors import JobError
+from ..core.files import damaged
+from ..core.tensors import load_tensors, save_tensors
+from .hardware import Hardware
+from .progress import progress
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+CHECKPOINT_EVERY_S = 20.0
+# Reading a loss makes a GPU wait, so it is read only now and then.
+_CHECK_EVERY_STEPS = 10
+
+
+class Diverged(JobError):
+    """The loss or the weights stopped being finite."""
+
+
+class Trainer(nn.Module):
+    """Something that learns. Its state dict and its optimisers must hold all that a resume needs."""
+
+    optimisers: dict[str, torch.optim.Optimizer]
+
+    def step(self, step: int) -> Tensor:
+        """Take step number `step`, counted from 0, and return its loss."""
+        raise NotImplementedError
+
+
+def train(trainer: Trainer, hardware: Hardware, folder: Path, steps: int, seed: int, title: str) -> None:
+    """Take `trainer` to `steps` steps, from the folder's checkpoint if it has one."""
+    checkpoint = folder / CHECKPOINT_FILE
+    start = _restore(trainer, checkpoint) if checkpoint.exists() else 0
+    hardware.wait()
+    save_at = time.monotonic() + CHECKPOINT_EVERY_S
+    losses = []
+    with progress(title, steps, start, hardware.is_main) as update:
+        for step in range(start, steps):
+            hardware.seed(seed, hardware.rank, step)
+            losses.append(trainer.step(step).detach().float())
+            done = step + 1
+            if done % _CHECK_EVERY_STEPS and done < steps:
+                continue
+            loss = hardware.total(torch.stack(losses).mean()) / hardware.processes
+            losses.clear()
+            _check_finite([loss], done, folder)
+            update(done, f"loss {loss:.3f}")
+            if hardware.is_main and (began := time.monotonic()) >= save_at:
+                state = _state(trainer, done)
+                _check_finite(list(state.values()), done, folder)
+                save_tensors(checkpoint, state)
+                # A large model is saved less often, so that saving stays under a twentieth of the time.
+                save_at = began + max(CHECKPOINT_EVERY_S, CHECKPOINT_EVERY_S * (time.monotonic() - began))
+    _check_finite(list(trainer.parameters()), steps, folder)
+
+
+def _check_finite(tensors: list[Tensor], step: int, folder: Path) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors):
+        raise Diverged(
+            f"The loss or the weights stopped being finite by step {step}. The last good checkpoint, if one "
+            f"was saved, is still in {folder}. Start again in a new folder with a lower --learning-rate."
+        )
+
+
+def _state(trainer: Trainer, step: int) -> dict[str, Tensor]:
+    state = {"step": torch.tensor(step), **trainer.state_dict(prefix="weights/")}
+    for name, optimiser in trainer.optimisers.items():
+        for index, values in optimiser.state_dict()["state"].items():
+            state |= {f"optimisers/{name}/{index}/{key}": value for key, value in values.items() if value is not None}
+    return state
+
+
+def _restore(trainer: Trainer, checkpoint: Path) -> int:
+    state = load_tensors(checkpoint)
+
+    def under(prefix: str) -> dict[str, Tensor]:
+        return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+
+    try:
+        trainer.load_state_dict(under("weights/"))
+    except RuntimeError as error:
+        raise damaged(checkpoint, "it belongs to another network") from error
+    for name, optimiser in trainer.optimisers.items():
+        parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+        saved: dict[int, dict[str, Tensor]] = {}
+        for key, value in under(f"optimisers/{name}/").items():
+            index, field = key.split("/")
+            parameter = parameters[int(index)].detach()
+            # Fused optimisers walk memory in order, so a moment needs its parameter's layout back.
+            laid_out = torch.empty_like(parameter).copy_(value) if value.shape == parameter.shape else value
+            saved.setdefault(int(index), {})[field] = laid_out
+        optimiser.load_state_dict({**optimiser.state_dict(), "state": saved})
+    return int(state["step"])

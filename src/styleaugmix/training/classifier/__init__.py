@@ -1,0 +1,1 @@
+"""Training a classifier, by any method and under any protocol."""

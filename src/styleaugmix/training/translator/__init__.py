@@ -1,0 +1,1 @@
+"""Training a StarGAN v2 on stains."""

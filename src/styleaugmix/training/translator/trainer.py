@@ -1,0 +1,160 @@
+"""One step of StarGAN v2: two updates of the discriminator, two of the generator, and the moving averages."""
+
+import copy
+from collections.abc import Callable
+from contextlib import nullcontext
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...core.images import to_unit
+from ...runtime.hardware import Hardware, place
+from ...runtime.loop import Trainer
+from ...translator.colours import jitter_colours
+from ...translator.networks import LATENT_SIZE, build_discriminator
+from ...translator.translator import Translator
+from .crops import Crops
+from .losses import PerceptualFeatures, fake_loss, r1_penalty, real_loss, structure_loss
+from .settings import TranslatorSettings
+
+_AVERAGE_DECAY = 0.999
+
+
+def diversity_weight(settings: TranslatorSettings, step: int) -> float:
+    """A function of the step alone, so that resuming cannot restart it."""
+    return settings.diversity_weight * max(0.0, 1 - step / (settings.steps * 2 / 3))
+
+
+class StarGanTrainer(Trainer):
+    def __init__(
+        self,
+        translator: Translator,
+        crops: Crops,
+        settings: TranslatorSettings,
+        hardware: Hardware,
+        after_step: Callable[[int], None] = lambda done: None,
+    ) -> None:
+        super().__init__()
+        self.crops, self.settings, self.hardware, self.after_step = crops, settings, hardware, after_step
+        self.average = translator
+        self.live = copy.deepcopy(translator).requires_grad_(True)
+        self.discriminator = build_discriminator(settings.architecture, crops.domains)
+        place(self, hardware.device)
+        self._weights = translator.domain_weights.cpu()
+        self._autocast = hardware.autocast if settings.preset == "paper" else nullcontext
+        self._perceive: Callable[[Tensor], Tensor] | None = None
+        if settings.perceptual_weight:
+            # Holding only its method keeps the frozen network out of checkpoints.
+            vgg = PerceptualFeatures.pretrained(settings.perceptual_layer)
+            self._perceive = place(vgg, hardware.device).forward
+
+        networks: dict[str, nn.Module] = {**dict(self.live.named_children()), "discriminator": self.discriminator}
+        self._parameters_of = {name: list(network.parameters()) for name, network in networks.items()}
+        self._averaged: tuple[list[Tensor], list[Tensor]] = (
+            list(self.average.parameters()),
+            list(self.live.parameters()),
+        )
+        self.optimisers = {
+            name: torch.optim.Adam(
+                parameters,
+                settings.learning_rate * (settings.mapping_rate_share if name == "mapping" else 1),
+                betas=(0.0, 0.99),
+                weight_decay=1e-4 if settings.preset == "paper" else 0,
+                fused=True,
+            )
+            for name, parameters in self._parameters_of.items()
+        }
+
+    def step(self, step: int) -> Tensor:
+        settings, device, live = self.settings, self.hardware.device, self.live
+        count = -(-settings.batch_size // self.hardware.processes)
+        domains, targets = torch.multinomial(self._weights, 2 * count, replacement=True).chunk(2)
+        crops = to_unit(self.crops.draw(torch.cat([domains, targets, targets]), settings.size).to(device))
+        real, reference, other_reference = (crops * 2 - 1).chunk(3)
+        source = jitter_colours(crops[:count], settings.source_jitter) * 2 - 1 if settings.source_jitter else real
+        latent, other_latent = torch.randn(2, count, LATENT_SIZE).to(device)
+        domains, targets = domains.to(device), targets.to(device)
+        with torch.no_grad(), self._autocast():
+            perceived = self._perceive(source) if self._perceive else None
+
+        # The generator does not change before its first update, so one translation serves both that and
+        # the discriminator's first.
+        with self._autocast():
+            styles = live.mapping(latent, targets)
+            translated = live.generator(source, styles)
+            with torch.no_grad():
+                referenced = live.generator(source, live.encoder(reference, targets))
+        r1_weight = settings.r1_weight * settings.r1_every * (step % settings.r1_every == 0)
+        total = sum(
+            self._update(self.discriminator_loss(real, domains, fake, targets, r1_weight), "discriminator")
+            for fake in (translated.detach(), referenced)
+        )
+
+        def loss(translated: Tensor, styles: Tensor, other_styles: Callable[[], Tensor]) -> Tensor:
+            with self._autocast():
+                terms = self.generator_terms(source, domains, translated, styles, targets, perceived)
+                if diversity_weight(settings, step):
+                    with torch.no_grad():
+                        other = live.generator(source, other_styles())
+                    terms["diversity"] = self.diversity_term(translated, other, step)
+            return torch.stack(list(terms.values())).sum()
+
+        from_latents = loss(translated, styles, lambda: live.mapping(other_latent, targets))
+        total += self._update(from_latents, "generator", "mapping", "encoder")
+        with self._autocast():
+            with torch.no_grad():  # only the generator learns from references
+                styles = live.encoder(reference, targets)
+            translated = live.generator(source, styles)
+        total += self._update(loss(translated, styles, lambda: live.encoder(other_reference, targets)), "generator")
+
+        # Early averages forget quickly, or a short run would end near its random start.
+        with torch.no_grad():
+            torch._foreach_lerp_(*self._averaged, 1 - min(_AVERAGE_DECAY, (1 + step) / (10 + step)))
+        self.after_step(step + 1)
+        return torch.as_tensor(total)
+
+    def discriminator_loss(
+        self, real: Tensor, domains: Tensor, fake: Tensor, targets: Tensor, r1_weight: float
+    ) -> Tensor:
+        real = real.detach().requires_grad_(r1_weight > 0)
+        with self._autocast():
+            real_logits, fake_logits = self.discriminator(real, domains), self.discriminator(fake, targets)
+        loss = real_loss(real_logits) + fake_loss(fake_logits)
+        return loss + r1_weight * r1_penalty(real_logits, real) if r1_weight else loss
+
+    def generator_terms(
+        self,
+        source: Tensor,
+        domains: Tensor,
+        translated: Tensor,
+        styles: Tensor,
+        targets: Tensor,
+        perceived: Tensor | None,
+    ) -> dict[str, Tensor]:
+        """The weighted terms that judge one translation."""
+        settings, live = self.settings, self.live
+        restored = live.generator(translated, live.encoder(source, domains))
+        terms = {
+            "adversarial": real_loss(self.discriminator(translated, targets)),
+            "style": settings.style_weight * (live.encoder(translated, targets) - styles).abs().mean(),
+            "cycle": settings.cycle_weight * F.l1_loss(restored, source),
+        }
+        if settings.structure_weight:
+            terms["structure"] = settings.structure_weight * structure_loss(translated, source)
+        if self._perceive and perceived is not None:
+            terms["perceptual"] = settings.perceptual_weight * F.mse_loss(self._perceive(translated), perceived)
+        return terms
+
+    def diversity_term(self, translated: Tensor, other: Tensor, step: int) -> Tensor:
+        """Rewards two styles of one domain for giving different images."""
+        return -diversity_weight(self.settings, step) * F.l1_loss(translated, other)
+
+    def _update(self, loss: Tensor, *networks: str) -> Tensor:
+        parameters = [parameter for name in networks for parameter in self._parameters_of[name]]
+        loss.backward(inputs=parameters)
+        self.hardware.average_gradients(parameters)
+        for name in networks:
+            self.optimisers[name].step()
+            self.optimisers[name].zero_grad()
+        return loss.detach()

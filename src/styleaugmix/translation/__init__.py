@@ -1,1 +1,0 @@
-"""StarGAN v2 for stains: its networks, losses and training, and the `Translator` that results."""

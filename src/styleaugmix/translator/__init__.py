@@ -1,0 +1,1 @@
+"""`Translator` and its two generators, for use, and the shipped weights."""
