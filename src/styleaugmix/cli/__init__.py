@@ -9,7 +9,7 @@ import threading
 import typer
 
 from ..core.errors import Error
-from . import classifiers, slides, studies, translators
+from . import classifiers, predict, restain, slides, studies, translators
 
 app = typer.Typer(
     help="Learned stain augmentation for H&E models that must work at the next hospital.",
@@ -24,9 +24,9 @@ for command in (
     slides.tile,
     translators.train_translator,
     translators.preview,
-    translators.restain,
+    restain.restain,
     classifiers.train,
-    classifiers.predict,
+    predict.predict,
     studies.compare,
     studies.audit,
     classifiers.export,

@@ -1,4 +1,4 @@
-"""`train`, `predict` and `export`."""
+"""`train` and `export`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,58 +6,23 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ..core.errors import listing
-from .options import (
-    CLASSIFIER_OPTIONS,
-    COLUMN_OPTIONS,
-    Data,
-    Holdout,
-    OutFolder,
-    Seed,
-    Translator,
-    option,
-    with_options,
-)
+from ..data.columns import Columns
+from ..models.settings import ClassifierSettings
+from .options import Data, OutFolder, Translator, with_settings
 from .output import print_scores
 
-_METHODS = "Or erm, fish, randaugment, he-jitter, he-jitter-unit, grayscale, colour-stats, styleaugmix-source."
 
-
-@with_options(strength=option(float, "The augmentation's strength. Default: the method's."), **CLASSIFIER_OPTIONS)
-def train(
-    data: Data,
-    out: OutFolder,
-    holdout: Holdout = None,
-    method: Annotated[str, Option(help=_METHODS)] = "styleaugmix",
-    translator: Translator = None,
-    seed: Seed = 0,
-    **options: Any,
-) -> None:
+@with_settings(ClassifierSettings, columns=Columns)
+def train(data: Data, out: OutFolder, translator: Translator = None, **options: Any) -> None:
     """Train a classifier on labelled images."""
     from ..runtime.hardware import Hardware
     from ..training.classifier.training import train_classifier
 
-    run = train_classifier(data, out, holdout=holdout, method=method, translator=translator, seed=seed, **options)
+    run = train_classifier(data, out, translator=translator, **options)
     if Hardware().is_main:
         print_scores("split", run.scores)
         about = run.description
         print(f"Saved the classifier of step {about.selected_step}, for {listing(about.classes)}, in {out}")
-
-
-@with_options(**COLUMN_OPTIONS)
-def predict(
-    run: Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")],
-    data: Data,
-    out: Annotated[Path, Option(help="The CSV to write.")] = Path("predictions.csv"),
-    views: Annotated[int, Option(help="Also average over this many restained copies.")] = 0,
-    **options: Any,
-) -> None:
-    """Write each image's class scores."""
-    from ..pipelines import predict as prediction
-
-    predictions = prediction.predict(run, data, out, views=views, **options)
-    if scores := prediction.scores_by_group(predictions):
-        print_scores("rows", scores)
-    print(f"Wrote {len(predictions)} rows to {out}")
 
 
 def export(

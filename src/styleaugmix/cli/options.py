@@ -1,81 +1,77 @@
-"""Arguments and options that several commands share."""
+"""Arguments that several commands share, and the options that settings dataclasses become."""
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from typer import Argument, Option
 
-from ..data.columns import Columns
+from ..core.settings import Setting, settings_in
+
+Command = Callable[..., None]
 
 Data = Annotated[
     list[Path],
-    Argument(metavar="DATA...", help="A WILDS folder, Parquet files, a CSV, a folder of images, or a tile set."),
+    Argument(metavar="DATA...", help="A table, Parquet files, a folder of images, a tile set or a WILDS folder."),
 ]
 OutFolder = Annotated[Path, Option("--out", help="The folder to write. The same command resumes in it.")]
 Translator = Annotated[
     str | None, Option(help="A translator's folder or Hugging Face repo id. Default: the shipped one.")
 ]
-Holdout = Annotated[str | None, Option(help="A domain to keep from all training and model selection.")]
-Seed = Annotated[int, Option(min=0, max=2**32, help="The seed of every random draw.")]
 Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a file that this command did not write, or that has changed since.")
+]
+Device = Annotated[str | None, Option(help="Where networks run, such as cpu or cuda:1. Default: a CUDA GPU, or cpu.")]
 
 
-def option(kind: type, text: str) -> Any:
-    """An option that, left out, takes the library's default."""
-    return Annotated[kind | None, Option(help=text, show_default=False)]
+def with_settings(*schemas: type, without: Container[str] = (), **groups: type) -> Callable[[Command], Command]:
+    """Give a command an option for each setting. It gets those that the user gave, as `**options`.
 
+    The settings of a group arrive together: `columns=Columns` passes one `Columns` as `columns`.
+    """
 
-def with_options(**extra: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add options to a command, which gets them as `**options`. The `*_column` ones arrive as one `columns`."""
+    def decorate(command: Command) -> Command:
+        own = {n: p for n, p in inspect.signature(command).parameters.items() if p.kind is not p.VAR_KEYWORD}
+        loose = {s.name: s for schema in schemas for s in settings_in(schema)}
+        grouped = {f"{group}_{s.name}": s for group, schema in groups.items() for s in settings_in(schema)}
+        added = {name: s for name, s in (loose | grouped).items() if name not in own and name not in without}
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
-        def run(**given: Any) -> None:
-            named = {name.removesuffix("_column"): given.pop(name) for name in extra if name in COLUMN_OPTIONS}
-            command(**given, **({"columns": Columns(**named)} if named else {}))
+        def run(**arguments: Any) -> None:
+            given = {name: value for name, value in arguments.items() if name in own or value not in (None, [])}
+            for group, schema in groups.items():
+                names = [name for name in grouped if name in given and name.startswith(f"{group}_")]
+                given[group] = schema(**{grouped[name].name: given.pop(name) for name in names})
+            command(**given)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        added = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-            for name, kind in extra.items()
-        ]
-        run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
+        parameters = [p for name, p in own.items() if name not in groups]
+        parameters += [_parameter(name, setting) for name, setting in added.items()]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run
 
     return decorate
 
 
-COLUMN_OPTIONS = {
-    **{
-        f"{role}_column": option(str, f"The column with the {what}, if it has no usual name.")
-        for role, what in {
-            "image": "image or its path", "label": "label", "domain": "hospital", "patient": "patient",
-            "slide": "slide", "split": "split", "mpp": "microns per pixel",
-        }.items()
-    },
-    "folders": option(str, "The role of each level in a folder of images, such as domain/label/slide."),
-}  # fmt: skip
+def _parameter(name: str, setting: Setting) -> inspect.Parameter:
+    kind, flag = _typed_as(setting.kind), setting.flag or f"--{setting.name.replace('_', '-')}"
+    if kind is bool and setting.default is not False:
+        flag = f"{flag}/--no-{flag[2:]}"
+    option = Option(flag, help=setting.help, show_default=False)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
 
-CLASSIFIER_OPTIONS = {
-    "protocol": option(str, "standard (default), or wilds for the official Camelyon17 setting."),
-    "backbone": option(str, "small-cnn (default), or any timm model."),
-    "pretrained": option(bool, "Start from timm's pretrained weights."),
-    "steps": option(int, "Training steps. Default: 6000, or the protocol's."),
-    "batch_size": option(int, "Images in a step, over all processes. Default: 32."),
-    "learning_rate": option(float, "Default: by backbone and protocol."),
-    "weight_decay": option(float, "Default: by protocol."),
-    "size": option(int, "Scale images to this side. Default: their usual size."),
-    "crop": option(int, "Show the network only this central square."),
-    "two_views": option(
-        bool, "Train on two warped views of each image. Default: yes; under wilds, for styleaugmix only."
-    ),
-    "consistency": option(float, "The weight of the Jensen-Shannon term."),
-    "mixed_precision": option(bool, "Use bfloat16 where the hardware has it. Default: yes."),
-    "translator_preset": option(str, "For styleaugmix-source: compact (default) or paper."),
-    "translator_steps": option(int, "For styleaugmix-source: its translator's steps."),
-    **COLUMN_OPTIONS,
-}
+
+def _typed_as(kind: Any) -> Any:
+    """What to parse a flag as. The settings check the rest, so Python and the shell get the same messages."""
+    origin, arguments = get_origin(kind), [argument for argument in get_args(kind) if argument is not NoneType]
+    if origin is Literal:
+        return type(arguments[0])
+    if origin in (Annotated, Union, UnionType, tuple):  # one number stands for both sides of a size
+        return _typed_as(arguments[0])
+    return list[_typed_as(arguments[0])] if origin is Sequence else kind  # type: ignore[misc]

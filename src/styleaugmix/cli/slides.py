@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from .options import OutFolder, Scheduler, Seed, option, with_options
+from ..slides.settings import TilingSettings
+from .options import OutFolder, Scheduler, with_settings
 from .output import print_table
 
 if TYPE_CHECKING:
@@ -20,19 +21,12 @@ DataUrl = Annotated[
 ]
 # The GDC's own client opens no more connections than this.
 _MOST_GDC_WORKERS = 8
-_TILING_OPTIONS = {
-    "tiles": option(int, "Tiles to take from each slide. Default: 100."),
-    "size": option(int, "A tile's side in pixels. Default: 128."),
-    "mpp": option(float, "The tiles' spacing in microns per pixel. Default: 1."),
-    "source_mpp": option(float, "The spacing of slides that state none."),
-}
 
 
-@with_options(**_TILING_OPTIONS)
+@with_settings(TilingSettings)
 def tile(
     slides: Annotated[list[str], Argument(metavar="SLIDES...", help="Files, folders, URLs or a GDC manifest.")],
     out: OutFolder,
-    seed: Seed = 0,
     workers: Workers = None,
     scheduler: Scheduler = None,
     data_url: DataUrl = None,
@@ -42,15 +36,13 @@ def tile(
     from ..pipelines.tile import tile_slides
     from ..slides.manifests import API_URL
 
-    tiles = tile_slides(
-        slides, out, seed=seed, workers=workers, scheduler=scheduler, data_url=data_url or API_URL, **options
-    )
+    tiles = tile_slides(slides, out, workers=workers, scheduler=scheduler, data_url=data_url or API_URL, **options)
     _print_tiles(tiles, out)
     raise Exit(bool(tiles.failures))
 
 
 @fetch.command()
-@with_options(**_TILING_OPTIONS)
+@with_settings(TilingSettings)
 def tcga(
     out: Annotated[Path, Option(help="The folder to write. The same command resumes in it.")] = Path("tcga"),
     slides: Annotated[int, Option(help="How many diagnostic slides to sample.")] = 1000,
@@ -59,7 +51,6 @@ def tcga(
     ] = None,
     exclude_project: Annotated[list[str] | None, Option(help="Leave this project out. May be repeated.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and its size, and fetch no slide.")] = False,
-    seed: Seed = 0,
     workers: Annotated[int, Option(help="Local processes, each with one connection.")] = _MOST_GDC_WORKERS,
     scheduler: Scheduler = None,
     api_url: Annotated[str | None, Option(help="The GDC API. Default: the public one.")] = None,
@@ -71,12 +62,11 @@ def tcga(
     from ..datasets.tcga import TcgaSample, draw_candidates, estimated_bytes
     from ..pipelines.fetch_tcga import fetch_tcga
     from ..slides.manifests import API_URL, barcode_parts
-    from ..slides.settings import TilingSettings
 
     sample = make_settings(TcgaSample, {"slides": slides, "projects": project, "excluded_projects": exclude_project})
-    settings = make_settings(TilingSettings, options | {"seed": seed})
+    settings = make_settings(TilingSettings, options)
     if dry_run:
-        candidates = draw_candidates(sample, seed, api_url or API_URL)
+        candidates = draw_candidates(sample, settings.seed, api_url or API_URL)
         chosen = candidates[:slides]
         print_table(["slide", "MB"], ([file.filename, round(file.size / 1e6)] for file in chosen))
         whole, read = sum(file.size for file in chosen) / 1e9, estimated_bytes(chosen, settings) / 1e9

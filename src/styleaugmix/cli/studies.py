@@ -5,18 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .options import (
-    CLASSIFIER_OPTIONS,
-    COLUMN_OPTIONS,
-    Data,
-    Holdout,
-    OutFolder,
-    Scheduler,
-    Seed,
-    Translator,
-    option,
-    with_options,
-)
+from ..data.columns import Columns
+from ..models.settings import ClassifierSettings
+from ..study.settings import AuditSettings
+from .options import Data, OutFolder, Scheduler, Translator, with_settings
 from .output import print_table
 
 if TYPE_CHECKING:
@@ -32,7 +24,7 @@ def demo(out: OutFolder = Path("demo"), steps: Annotated[int, Option(min=1, help
     _print_comparison(comparison)
 
 
-@with_options(**CLASSIFIER_OPTIONS)
+@with_settings(ClassifierSettings, columns=Columns, without=["method", "seed", "strength"])
 def compare(
     data: Data,
     out: OutFolder,
@@ -40,7 +32,6 @@ def compare(
         str | None, Option(help="Names, separated by commas. Default: six that suit the protocol.")
     ] = None,
     seeds: Annotated[int | None, Option(help="Runs for each method. Default: 3, or 10 under wilds.")] = None,
-    holdout: Holdout = None,
     each_domain: Annotated[
         bool, Option("--each-domain", help="Hold out each domain, even if there is a test split.")
     ] = False,
@@ -55,33 +46,27 @@ def compare(
     from ..study import comparison
 
     result = comparison.compare(
-        data, out, methods=methods, seeds=seeds, holdout=holdout, each_domain=each_domain,
+        data, out, methods=methods, seeds=seeds, each_domain=each_domain,
         tune=tune, translator=translator, workers=workers, scheduler=scheduler, **options,
     )  # fmt: skip
     if Hardware().is_main:
         _print_comparison(result)
 
 
-@with_options(
-    styles=option(int, "How many styles to try. Default: 24."),
-    images=option(int, "The most images to draw from the data. Default: 1000."),
-    size=option(int, "Scale images to this side. Default: the model's, or their usual size."),
-    **COLUMN_OPTIONS,
-)
+@with_settings(AuditSettings, columns=Columns)
 def audit(
     model: Annotated[Path, Argument(metavar="MODEL", help="A run folder or an ONNX file.")],
     data: Data,
     out: OutFolder,
     translator: Translator = None,
     classes: Annotated[str | None, Option(help="The model's outputs in order, separated by commas.")] = None,
-    seed: Seed = 0,
     **options: Any,
 ) -> None:
     """Measure how far stain alone changes a model's answers."""
     from ..study import auditing
 
     result = auditing.audit(
-        model, data, out, translator=translator, classes=classes.split(",") if classes else None, seed=seed, **options
+        model, data, out, translator=translator, classes=classes.split(",") if classes else None, **options
     )
     print(
         f"Restaining changed {result.flip_rate:.1%} of the answers; the worst style, {result.styles[0].flip_rate:.1%}."

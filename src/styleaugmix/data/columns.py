@@ -3,8 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
 
 from ..core.errors import InputError, listing
+from ..core.settings import about
 
 # Earlier names win where a table has several.
 USUAL_NAMES = {
@@ -20,21 +24,24 @@ USUAL_NAMES = {
 }  # fmt: skip
 
 
+def _column(role: str, what: str) -> Meta:
+    return about(f"The column with the {what}, if it has no usual name.", flag=f"--{role}-column")
+
+
 @dataclass(frozen=True)
 class Columns:
     """Names for the columns that are not called by a usual name. Case and spacing do not matter."""
 
-    image: str | None = None
-    label: str | None = None
-    domain: str | None = None
-    patient: str | None = None
-    slide: str | None = None
-    split: str | None = None
-    mpp: str | None = None
+    image: Annotated[str | None, _column("image", "image or its path")] = None
+    label: Annotated[str | None, _column("label", "label")] = None
+    domain: Annotated[str | None, _column("domain", "hospital")] = None
+    patient: Annotated[str | None, _column("patient", "patient")] = None
+    slide: Annotated[str | None, _column("slide", "slide")] = None
+    split: Annotated[str | None, _column("split", "split")] = None
+    mpp: Annotated[str | None, _column("mpp", "microns per pixel")] = None
     stain: str | None = None
     """The column whose values are a translator's domains."""
-    folders: str | None = None
-    """For folders of images, the role of each level, such as `domain/label`."""
+    folders: Annotated[str | None, about("The role of each level in a folder of images, such as domain/label.")] = None
 
     def names_for(self, role: str) -> tuple[str, ...]:
         chosen = getattr(self, role)

@@ -1,13 +1,13 @@
-"""The settings that a classifier was trained with."""
+"""The settings of a classifier's training, which its run records."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta
 
+from ..core.settings import Holdout, Seed, about
+
 SMALL_CNN = "small-cnn"
-
-
 MAX_SIDE_PX = 2048
 Side = Annotated[int, Meta(ge=16, le=MAX_SIDE_PX)]
 Count = Annotated[int, Meta(ge=1)]
@@ -15,30 +15,54 @@ Count = Annotated[int, Meta(ge=1)]
 
 @dataclass(frozen=True)
 class ClassifierSettings:
-    method: str = "styleaugmix"
-    protocol: Literal["standard", "wilds"] = "standard"
-    holdout: str | None = None
-    seed: int = 0
-    backbone: Annotated[str, Meta(max_length=200)] = SMALL_CNN
-    pretrained: bool = False
-    size: tuple[Side, Side] = (96, 96)
-    """The height and width that images are scaled to."""
-    crop: Side | None = None
-    """The side of the central square that the network sees."""
-    steps: Count = 6000
-    batch_size: Annotated[int, Meta(ge=2, le=65536)] = 32
-    """Images in a step, over all processes."""
-    learning_rate: Annotated[float, Meta(gt=0)] = 4e-3
-    weight_decay: Annotated[float, Meta(ge=0)] = 0.05
-    two_views: bool = True
-    """Whether each image is warped twice and both views are trained on."""
-    consistency: Annotated[float, Meta(ge=0)] = 4.0
-    strength: Annotated[float, Meta(ge=0)] = 1.0
-    validate_every: Count = 1000
-    mixed_precision: bool = True
-    fish_warmup: Annotated[int, Meta(ge=0)] = 0
-    """Ordinary steps before FISH starts."""
-    fish_step: Annotated[float, Meta(gt=0, le=1)] = 0.5
-    translator_preset: Literal["compact", "paper"] = "compact"
-    """For `styleaugmix-source`, as is `translator_steps`."""
-    translator_steps: Count | None = None
+    """What `train_classifier` and `compare` take as keywords, and what a run records once all are filled in."""
+
+    method: Annotated[str, about("The augmentation to train with. The reference lists them.")] = "styleaugmix"
+    protocol: Annotated[str, about("standard, or wilds for the official Camelyon17 setting.")] = "standard"
+    holdout: Holdout = None
+    seed: Seed = 0
+    backbone: Annotated[str, about("small-cnn, or any timm model.", max_length=200)] = SMALL_CNN
+    pretrained: Annotated[bool, about("Start a timm model from its pretrained weights.", default="no")] = False
+    size: Annotated[tuple[Side, Side], about("Scale images to this side.", default="their usual size")] = (96, 96)
+    crop: Annotated[Side | None, about("Show the network only this central square.")] = None
+    steps: Annotated[Count, about("Training steps.")] = 6000
+    batch_size: Annotated[int, about("Images in a step, over all processes.", ge=2, le=65536)] = 32
+    learning_rate: Annotated[float, about("The peak learning rate.", gt=0)] = 4e-3
+    weight_decay: Annotated[float, about("The weight decay.", ge=0)] = 0.05
+    two_views: Annotated[bool, about("Train on two warped views of each image.")] = True
+    consistency: Annotated[float, about("The weight of the Jensen-Shannon term.", ge=0)] = 4.0
+    strength: Annotated[float, about("The augmentation's strength.", default="the method's", ge=0)] = 1.0
+    validate_every: Annotated[Count, about("Steps between validations.", default="a third of the steps")] = 1000
+    mixed_precision: Annotated[bool, about("Use bfloat16 where the hardware has it.")] = True
+    fish_warmup: Annotated[int, about("Ordinary steps before FISH starts.", default="a fifth of them", ge=0)] = 0
+    fish_step: Annotated[float, about("FISH's outer step.", gt=0, le=1)] = 0.5
+    translator_preset: Annotated[
+        Literal["compact", "paper"], about("The preset of the translator that styleaugmix-source trains.")
+    ] = "compact"
+    translator_steps: Annotated[Count | None, about("That translator's steps.", default="its preset's")] = None
+
+
+class ClassifierOptions(TypedDict, total=False):
+    """`ClassifierSettings` as keywords, for editors and type checkers."""
+
+    method: str
+    protocol: str
+    holdout: str | int | None
+    seed: int
+    backbone: str
+    pretrained: bool
+    size: int | tuple[int, int] | None
+    crop: int | None
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    two_views: bool
+    consistency: float
+    strength: float
+    validate_every: int
+    mixed_precision: bool
+    fish_warmup: int
+    fish_step: float
+    translator_preset: Literal["compact", "paper"]
+    translator_steps: int | None

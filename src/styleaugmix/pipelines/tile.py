@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from ..core.errors import Error, JobError
-from ..core.settings import make_settings
+from ..core.settings import lists_settings, make_settings
 from ..data.decoding import decode
 from ..data.sheets import draw_sheet, save_sheet
 from ..data.sources.tile_set import (
@@ -29,13 +29,14 @@ from ..runtime.web import Unreachable
 from ..slides.cutting import SlideSource, cut_tiles
 from ..slides.inputs import find_slides
 from ..slides.manifests import API_URL, barcode_parts
-from ..slides.settings import TilingSettings
+from ..slides.settings import TilingOptions, TilingSettings
 
 CONTACT_SHEET = "contact-sheet.jpg"
 _SHEET_SLIDES, _SHEET_TILES = 40, 10
 _MOST_NETWORK_FAILURES_IN_A_ROW = 25
 
 
+@lists_settings(TilingSettings)
 def tile_slides(
     slides: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     out: str | os.PathLike[str],
@@ -43,11 +44,20 @@ def tile_slides(
     workers: int | None = None,
     scheduler: str | None = None,
     data_url: str = API_URL,
-    **options: Any,
+    **options: Unpack[TilingOptions],
 ) -> TileSet:
-    """Sample tissue tiles from files, folders, URLs or a GDC manifest. `options` are those of `TilingSettings`.
+    """Sample tissue tiles from slides. One that fails stops no other, and a rerun does only what is missing.
 
-    A slide that fails is listed in the result's `failures`, and stops no other. A rerun does only what is missing.
+    Args:
+        slides: Files, folders, URLs or a GDC manifest.
+        out: The folder to write.
+        workers: Local processes. Default: one for each core.
+        scheduler: The address of a Dask scheduler to run on.
+        data_url: Where a manifest's slides are: an API, or a template with `{id}` and `{filename}`.
+        **options: The fields of `TilingSettings`.
+
+    Returns:
+        The number of tiles from each slide, and the cause for each slide that gave none.
     """
     out, settings = Path(out), make_settings(TilingSettings, options)
     sources = find_slides([slides] if isinstance(slides, str | os.PathLike) else slides, data_url)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from ..core.errors import InputError
 from ..core.seeds import derive_seed
 from .folder import claim
 
@@ -29,9 +30,15 @@ def autocast(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, torch.bfloat16) if has_bfloat16(device) else nullcontext()
 
 
-def best_device() -> torch.device:
-    """The device for work that is not training, and so needs no launcher."""
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+def best_device(name: str | torch.device | None = None) -> torch.device:
+    """The device that the user named, or else a CUDA GPU, or else the CPU."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:  # which one depends on the backend
+        cause = str(error).splitlines()[0][:200]
+        raise InputError(f"The device {str(name)!r} cannot be used ({cause}). Try --device cpu.") from error
 
 
 def place(network: Network, device: torch.device) -> Network:

@@ -4,11 +4,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
-from msgspec import Meta
 from torch import Tensor
 
 from ..core.errors import InputError, listing
@@ -18,7 +17,6 @@ from ..data.columns import Columns
 from ..data.sources.reading import Data, read_table
 from ..data.table import Table
 from ..models.labels import class_numbers
-from ..models.settings import Side
 from ..runtime.csv_files import write_csv
 from ..runtime.folder import claim
 from ..runtime.progress import progress
@@ -26,18 +24,10 @@ from ..training.classifier.training import TranslatorSource
 from ..translator.translator import Translator
 from ..translator.variety import varied_styles
 from .pages import write_page
+from .settings import AuditSettings
 from .subjects import Model, subject_of
 
 _SHOWN_IMAGES, _SHOWN_STYLES = 10, 6
-
-
-@dataclass(frozen=True)
-class AuditSettings:
-    styles: Annotated[int, Meta(ge=1, le=1000)] = 24
-    images: Annotated[int, Meta(ge=1)] = 1000
-    """At most this many are drawn from the data."""
-    size: Side | None = None
-    seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from ...core.errors import InputError, listing
-from ...core.settings import make_settings, stated
+from ...core.settings import Holdout, Seed, about, make_settings, stated
 from ...translator.architecture import Architecture
 
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
@@ -15,9 +15,9 @@ Spacing = Annotated[float, Meta(ge=0.05, le=50)]
 
 @dataclass(frozen=True)
 class TranslatorSettings(Architecture):
-    steps: Annotated[int, Meta(ge=1)]
-    batch_size: Annotated[int, Meta(ge=1, le=4096)]
-    learning_rate: Annotated[float, Meta(gt=0)]
+    steps: Annotated[int, about("Training steps.", default="the preset's", ge=1)]
+    batch_size: Annotated[int, about("Crops in a step, over all processes.", default="the preset's", ge=1, le=4096)]
+    learning_rate: Annotated[float, about("The learning rate.", default="the preset's", gt=0)]
     mapping_rate_share: Weight
     """The mapping network's learning rate, as a share of the others'."""
     r1_weight: Weight
@@ -27,20 +27,21 @@ class TranslatorSettings(Architecture):
     diversity_weight: Weight
     """Falls linearly to 0 over the first two thirds of the steps."""
     structure_weight: Weight
-    perceptual_weight: Weight
+    perceptual_weight: Annotated[Weight, about("The weight of the VGG16 loss.", default="the preset's")]
     source_jitter: Annotated[float, Meta(ge=0, le=2)]
     """How far source crops are recoloured, so that the generator learns to read stains that it never saw."""
     zoom: bool
     """Whether half the crops are slightly enlarged."""
     site_balance: Annotated[float, Meta(ge=0, le=1)]
     """0 weights every domain alike, and 1 every site."""
-    perceptual_layer: Annotated[str, Meta(pattern="^relu([12]_[12]|[345]_[123])$")] = "relu5_3"
-    mpp: Spacing = 1.0
-    source_mpp: Spacing | None = None
-    """The spacing of images whose row states none."""
-    holdout: str | None = None
-    licence: str = "unspecified"
-    seed: int = 0
+    perceptual_layer: Annotated[str, about("The layer of the VGG16 loss.", pattern="^relu([12]_[12]|[345]_[123])$")] = (
+        "relu5_3"
+    )
+    mpp: Annotated[Spacing, about("The spacing to learn at, in microns per pixel.")] = 1.0
+    source_mpp: Annotated[Spacing | None, about("The spacing of images whose row states none.")] = None
+    holdout: Holdout = None
+    licence: Annotated[str, about("The licence to record in the description.")] = "unspecified"
+    seed: Seed = 0
 
     @property
     def architecture(self) -> Architecture:
