@@ -9,7 +9,7 @@ import threading
 import typer
 
 from ..core.errors import Error
-from . import classifiers, predict, restain, slides, studies, translators
+from . import audit, classifiers, predict, restain, slides, studies, translators
 
 app = typer.Typer(
     help="Learned stain augmentation for H&E models that must work at the next hospital.",
@@ -28,7 +28,7 @@ for command in (
     classifiers.train,
     predict.predict,
     studies.compare,
-    studies.audit,
+    audit.audit,
     classifiers.export,
 ):
     app.command()(command)
