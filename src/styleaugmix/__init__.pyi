@@ -1,4 +1,5 @@
 from .augment.consistency import consistency_loss as consistency_loss
+from .augment.consistency import jensen_shannon as jensen_shannon
 from .augment.restain import Restain as Restain
 from .augment.style_aug_mix import StyleAugMix as StyleAugMix
 from .core.errors import Error as Error

@@ -1,4 +1,8 @@
-"""The paper's warps: flips, quarter turns, shifts, and crop and resize."""
+"""The paper's warps: flips, quarter turns, shifts, and crop and resize.
+
+A warp is drawn once, as a 2x3 matrix from output to input coordinates in -1 to 1. It then serves images, masks
+and points of any size. One warp may stand for a whole batch. With `crop`, only that central square is made.
+"""
 
 import math
 
@@ -12,50 +16,68 @@ from ..core.randomness import uniform
 _AREA, _ASPECT, _MOST_SHIFT = (0.75, 1.0), (0.8, 1.2), 0.04
 
 
-def draw_warps(images: Tensor, generator: Generator | None = None) -> Tensor:
-    """For each NCHW image, a 2x3 matrix from output to input coordinates, both in -1 to 1."""
-    count, _, height, width = images.shape
-    draws = uniform((count, 7), generator, images.device)
-    area, aspect = (
-        (math.log(low) + math.log(high / low) * draws[:, n]).exp() for n, (low, high) in enumerate((_AREA, _ASPECT))
-    )
+def draw_warps(
+    count: int, device: torch.device, generator: Generator | None = None, *, square: bool, inside: bool = False
+) -> Tensor:
+    """Draw `count` warps. Only `square` images get quarter turns, which would stretch any other shape.
+
+    Warps that stay `inside` keep angles and mirror nothing in from the edge, where an object would lack its box.
+    """
+    draws = uniform((count, 7), generator, device)
+    area = _log_uniform(draws[:, 0], *_AREA)
+    aspect = 1 if inside else _log_uniform(draws[:, 1], *_ASPECT)
     sides = torch.stack([area * aspect, area / aspect], 1).sqrt()
-    shifts = (2 * draws[:, 2:4] - 1) * ((1 - sides).clamp(min=0) + 2 * _MOST_SHIFT)
+    room = (1 - sides).clamp(min=0) + (0 if inside else 2 * _MOST_SHIFT)
+    shifts = (2 * draws[:, 2:4] - 1) * room
     linear = torch.diag_embed(torch.where(draws[:, 4:6] < 0.5, -sides, sides))
-    if height == width:  # a quarter turn would stretch any other shape
+    if square:
         linear = torch.where(draws[:, 6, None, None] < 0.5, linear.flip(2), linear)
     return torch.cat([linear, shifts[:, :, None]], 2)
 
 
 def warp_images(images: Tensor, warps: Tensor, crop: int | None = None) -> Tensor:
-    """Warp NCHW images, keeping their dtype. With `crop`, only that many central pixels a side are made."""
-    grid = _grid(warps, images.shape[2], images.shape[3], crop)
+    """Warp NCHW images, keeping their dtype."""
+    grid = _grid(warps.to(images.device), images.shape[2], images.shape[3], crop).expand(images.shape[0], -1, -1, -1)
     warped = F.grid_sample(images.float(), grid, "bilinear", "reflection", align_corners=False)
     warped = warped.clamp_(0, WHITE.get(images.dtype, 1))
     return (warped if images.is_floating_point() else warped.round_()).to(images.dtype)
 
 
-def warp_masks(masks: Tensor, warps: Tensor) -> Tensor:
+def warp_masks(masks: Tensor, warps: Tensor, crop: int | None = None) -> Tensor:
     """Warp NCHW masks of any dtype. Each pixel is a copy of its nearest source, so no new value appears."""
     count, channels, height, width = masks.shape
-    grid = _grid(warps, height, width, None)
-    places = torch.stack(
-        torch.meshgrid(*(torch.arange(n, device=masks.device).float() for n in (height, width)), indexing="ij")
-    )
-    rows, columns = (
-        F.grid_sample(places.expand(count, -1, -1, -1), grid, "nearest", "reflection", False).long().unbind(1)
-    )
-    sources = (rows * width + columns).view(count, 1, height * width).expand(-1, channels, -1)
+    grid = _grid(warps.to(masks.device), height, width, crop)
+    columns, rows = _nearest_pixels(grid[..., 0], width), _nearest_pixels(grid[..., 1], height)
+    sources = (rows * width + columns).flatten(1)[:, None].expand(count, channels, -1)
     # `gather` lacks the wider unsigned types, so those travel as the signed type of their size.
     carrier = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}.get(masks.dtype)
     flat = masks.flatten(2)
     gathered = flat.gather(2, sources) if carrier is None else flat.view(carrier).gather(2, sources).view(masks.dtype)
-    return gathered.view(masks.shape)
+    return gathered.unflatten(2, grid.shape[1:3])
+
+
+def warp_points(points: Tensor, warp: Tensor, size: tuple[int, int], crop: int | None = None) -> Tensor:
+    """Move (x, y) points, measured from the top left corner of an image of that height and width, by one warp."""
+    half = points.new_tensor(size[::-1]) / 2
+    linear, shift = warp.to(points).split([2, 1], 1)
+    # The linear part only swaps and scales the axes, so its inverse is its transpose with each scale inverted.
+    moved = ((points / half - 1 - shift.T)[..., None] * linear).sum(-2) / linear.square().sum(0)
+    return moved * half + (crop / 2 if crop else half)
 
 
 def centre_crop(images: Tensor, crop: int) -> Tensor:
     height, width = images.shape[2:]
     return images.narrow(2, (height - crop) // 2, crop).narrow(3, (width - crop) // 2, crop)
+
+
+def _log_uniform(draws: Tensor, low: float, high: float) -> Tensor:
+    return (math.log(low) + math.log(high / low) * draws).exp()
+
+
+def _nearest_pixels(places: Tensor, side: int) -> Tensor:
+    """From coordinates in about -1 to 1 to indices, mirrored at the edges as images are."""
+    from_start = (places + 1).abs()
+    return ((2 - (2 - from_start).abs()) * (side / 2)).long().clamp_(0, side - 1)
 
 
 def _grid(warps: Tensor, height: int, width: int, crop: int | None) -> Tensor:

@@ -10,6 +10,10 @@ import typer
 
 from ..core.errors import Error
 from . import audit, classifiers, predict, restain, slides, studies, translators
+from .memory import keep_freed_memory
+
+# These run no network over many steps, and promise to stay small.
+_STREAMING_COMMANDS = ("tile", "fetch", "restain", "--help")
 
 app = typer.Typer(
     help="Learned stain augmentation for H&E models that must work at the next hospital.",
@@ -49,6 +53,8 @@ def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
 def main() -> None:
     sys.unraisablehook = _repeat_lost_interrupt
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    if sys.argv[1:] and sys.argv[1] not in _STREAMING_COMMANDS:
+        keep_freed_memory()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="styleaugmix")

@@ -1,5 +1,6 @@
 """Image types at the edges: whatever comes in becomes an NCHW tensor, and goes back as it came."""
 
+import copy
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,8 +16,8 @@ MAX_SIDE_PX = 20_000
 WHITE = {torch.uint8: 255.0, torch.uint16: 65535.0}
 NUMPY_WHITE = {torch.empty(0, dtype=dtype).numpy().dtype: white for dtype, white in WHITE.items()}
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-# Resizing in floating point can leave a value a rounding error outside 0 to 1.
-_FLOAT_SLACK = 1e-3
+# Bicubic and Lanczos resizing overshoot at edges. Normalised images, and those in 0 to 255, lie further out.
+_FLOAT_SLACK = 0.25
 _NUMPY_TYPES = frozenset(map(np.dtype, ("uint8", "uint16", "float16", "float32", "float64")))
 _GREY = "The image is grey, so it has no stain to change. Pass the RGB original."
 
@@ -28,16 +29,19 @@ class Batch(NamedTuple):
     alpha: Tensor | None
     original: Any
 
+    @property
+    def is_batch(self) -> bool:
+        return getattr(self.original, "ndim", 3) == 4
+
     def restore(self, rgb: Tensor) -> Any:
         """Return new colour channels, of the same dtype, in the caller's type and shape."""
         pixels = rgb if self.alpha is None else torch.cat([rgb, self.alpha], 1)
         original = self.original
         if isinstance(original, Tensor):
-            pixels = pixels if original.ndim == 4 else pixels[0]
-            return pixels if type(original) is Tensor else pixels.as_subclass(type(original))
+            return in_class_of(original, pixels if self.is_batch else pixels[0])
         array = np.ascontiguousarray(pixels.numpy().transpose(0, 2, 3, 1))
         if isinstance(original, np.ndarray):
-            return array if original.ndim == 4 else array[0]
+            return array if self.is_batch else array[0]
         return Image.fromarray(array[0])
 
 
@@ -64,8 +68,17 @@ def unpack(images: Any) -> Batch:
         )
     rgb, alpha = (pixels, None) if pixels.shape[1] == 3 else (pixels[:, :3], pixels[:, 3:])
     if rgb.is_floating_point() and rgb.shape[0]:
-        _check_range(rgb)
+        rgb = within_range(rgb)
     return Batch(rgb, alpha, images)
+
+
+def in_class_of(original: Tensor, values: Tensor) -> Any:
+    """New values in a tensor's own subclass, with a copy of what that carries, such as MONAI's metadata."""
+    if type(original) is Tensor:
+        return values
+    result = values.as_subclass(type(original))
+    vars(result).update(copy.deepcopy(vars(original)))
+    return result
 
 
 def pil_pixels(image: Image.Image) -> np.ndarray:
@@ -105,7 +118,8 @@ def _check_shape(shape: tuple[int, ...], channel_axis: int, rule: str) -> None:
         )
 
 
-def _check_range(rgb: Tensor) -> None:
+def within_range(rgb: Tensor) -> Tensor:
+    """Float NCHW images, clipped where they overshoot 0 to 1 a little, and refused where they lie further out."""
     # In memory order, the reduction is vectorised.
     ordered = rgb.detach() if rgb.is_contiguous() else rgb.detach().permute(0, 2, 3, 1)
     low, high = (bound.item() for bound in torch.aminmax(ordered))
@@ -115,6 +129,7 @@ def _check_range(rgb: Tensor) -> None:
         else:
             remedy = "Divide by 255, or pass uint8." if high > 1 else "Remove the NaN values."
         raise InputError(f"Float images must lie in 0 to 1, but these span {low:.3g} to {high:.3g}. {remedy}")
+    return rgb if low >= 0 and high <= 1 else rgb.clamp(0, 1)
 
 
 def _wrong_dtype(dtype: object) -> InputError:

@@ -19,6 +19,9 @@ from .errors import InputError, listing
 Settings = TypeVar("Settings")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+CONSISTENCY_WEIGHT = 4.0
+"""The default weight of the Jensen-Shannon term, in `consistency_loss` and in training alike."""
+
 
 def about(text: str, *, default: str | None = None, flag: str | None = None, **limits: Any) -> Meta:
     """A setting's help text and msgspec's limits, for `Annotated`.

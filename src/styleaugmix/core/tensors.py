@@ -18,7 +18,8 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
 
 def load_tensors(path: Path) -> dict[str, Tensor]:
     try:
-        return safetensors.torch.load_file(path)
+        # Copies, since Windows cannot replace a file that is still mapped.
+        return {name: tensor.clone() for name, tensor in safetensors.torch.load_file(path).items()}
     except (safetensors.SafetensorError, FileNotFoundError) as error:
         raise damaged(path, error) from error
 

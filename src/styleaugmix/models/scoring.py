@@ -9,7 +9,7 @@ from torch import Tensor
 from ..augment.restain import Restain
 from ..data.batches import Batches
 from ..data.table import Table
-from ..runtime.hardware import autocast, keep_freed_memory
+from ..runtime.hardware import autocast
 from ..runtime.loop import Diverged
 from ..runtime.progress import progress
 from .classifier import Classifier
@@ -18,7 +18,6 @@ from .classifier import Classifier
 def probabilities_of(
     classifier: Classifier, table: Table, restain: Restain | None = None, views: int = 0, show: bool = False
 ) -> np.ndarray:
-    keep_freed_memory()
     generator = torch.Generator().manual_seed(0)
     result = np.empty((len(table), len(classifier.description.classes)), np.float32)
     done = 0

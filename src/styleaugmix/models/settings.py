@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta
 
-from ..core.settings import Holdout, Seed, about
+from ..core.settings import CONSISTENCY_WEIGHT, Holdout, Seed, about
 
 SMALL_CNN = "small-cnn"
 MAX_SIDE_PX = 2048
@@ -30,7 +30,7 @@ class ClassifierSettings:
     learning_rate: Annotated[float, about("The peak learning rate.", gt=0)] = 4e-3
     weight_decay: Annotated[float, about("The weight decay.", ge=0)] = 0.05
     two_views: Annotated[bool, about("Train on two warped views of each image.")] = True
-    consistency: Annotated[float, about("The weight of the Jensen-Shannon term.", ge=0)] = 4.0
+    consistency: Annotated[float, about("The weight of the Jensen-Shannon term.", ge=0)] = CONSISTENCY_WEIGHT
     strength: Annotated[float, about("The augmentation's strength.", default="the method's", ge=0)] = 1.0
     validate_every: Annotated[Count, about("Steps between validations.", default="a third of the steps")] = 1000
     mixed_precision: Annotated[bool, about("Use bfloat16 where the hardware has it.")] = True

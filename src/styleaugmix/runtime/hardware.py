@@ -1,10 +1,8 @@
 """The device, precision and fellow processes of a training job, through accelerate."""
 
-import ctypes
-import platform
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +13,7 @@ from ..core.errors import InputError
 from ..core.seeds import derive_seed
 from .folder import claim
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_LAUNCHER_SIZES = ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")  # as accelerate reads them
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -46,25 +44,21 @@ def place(network: Network, device: torch.device) -> Network:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's tensors back. Faulting them in again costs a third of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, 1 << 30)
+def is_launched() -> bool:
+    """Whether this is one of several processes that a launcher started."""
+    return any(int(os.environ.get(name) or 1) > 1 for name in _LAUNCHER_SIZES)
 
 
 class Hardware:
-    """One process of a job, whether alone or under `accelerate launch`."""
+    """One process of a job, whether alone or under `accelerate launch`, which gives each process its own GPU."""
 
-    def __init__(self) -> None:
-        from accelerate import Accelerator
+    def __init__(self, device: str | torch.device | None = None) -> None:
+        self.device, self.rank, self.processes = best_device(device), 0, 1
+        if is_launched():  # accelerate's state lasts for the whole process, so a lone job leaves it alone
+            from accelerate import PartialState
 
-        keep_freed_memory()
-        self._accelerator = Accelerator(cpu=best_device().type == "cpu")  # or CPU processes would not join up
-        self.device: torch.device = self._accelerator.device
-        self.rank: int = self._accelerator.process_index
-        self.processes: int = self._accelerator.num_processes
+            state = PartialState(cpu=self.device.type == "cpu")
+            self.device, self.rank, self.processes = state.device, state.process_index, state.num_processes
         self.is_main = self.rank == 0
 
     def autocast(self) -> AbstractContextManager[Any]:
@@ -78,9 +72,12 @@ class Hardware:
             torch.manual_seed(seed)
 
     @contextmanager
-    def job(self, folder: Path, command: str, settings: dict[str, Any]) -> Iterator[None]:
-        """Hold the folder on behalf of all processes, and leave the caller's random state as it was."""
-        held = claim(folder, command, {**settings, "processes": self.processes})
+    def job(self, folder: Path, command: str, settings: dict[str, Any], **options: Any) -> Iterator[None]:
+        """Hold the folder on behalf of all processes, and leave the caller's random state as it was.
+
+        `options` go to `claim`.
+        """
+        held = claim(folder, command, {**settings, "processes": self.processes}, **options)
         devices = [self.device] if self.device.type == "cuda" else []
         with held if self.is_main else nullcontext(), torch.random.fork_rng(devices):
             self.wait()
@@ -88,11 +85,14 @@ class Hardware:
             self.wait()
 
     def wait(self) -> None:
-        self._accelerator.wait_for_everyone()
+        if self.processes > 1:
+            torch.distributed.barrier()
 
     def total(self, tensor: Tensor) -> Tensor:
         """The sum of a tensor over all processes."""
-        return self._accelerator.reduce(tensor, "sum") if self.processes > 1 else tensor
+        if self.processes > 1:
+            torch.distributed.all_reduce(tensor := tensor.clone())
+        return tensor
 
     def average(self, tensors: Iterable[Tensor]) -> None:
         """Replace each tensor by its mean over all processes."""

@@ -23,13 +23,17 @@ class Diverged(JobError):
 
 
 class Trainer(nn.Module):
-    """Something that learns. Its state dict and its optimisers must hold all that a resume needs."""
+    """Something that learns. Its saved state and its optimisers must hold all that a resume needs."""
 
     optimisers: dict[str, torch.optim.Optimizer]
 
     def step(self, step: int) -> Tensor:
         """Take step number `step`, counted from 0, and return its loss."""
         raise NotImplementedError
+
+    def saved_state(self) -> dict[str, Tensor]:
+        """The entries of its state dict that a checkpoint holds. Weights that never change may be left out."""
+        return self.state_dict()
 
 
 def train(trainer: Trainer, hardware: Hardware, folder: Path, steps: int, seed: int, title: str) -> None:
@@ -56,7 +60,7 @@ def train(trainer: Trainer, hardware: Hardware, folder: Path, steps: int, seed: 
                 save_tensors(checkpoint, state)
                 # A large model is saved less often, so that saving stays under a twentieth of the time.
                 save_at = began + max(CHECKPOINT_EVERY_S, CHECKPOINT_EVERY_S * (time.monotonic() - began))
-    _check_finite(list(trainer.parameters()), steps, folder)
+    _check_finite(list(trainer.saved_state().values()), steps, folder)
 
 
 def _check_finite(tensors: list[Tensor], step: int, folder: Path) -> None:
@@ -68,7 +72,7 @@ def _check_finite(tensors: list[Tensor], step: int, folder: Path) -> None:
 
 
 def _state(trainer: Trainer, step: int) -> dict[str, Tensor]:
-    state = {"step": torch.tensor(step), **trainer.state_dict(prefix="weights/")}
+    state = {"step": torch.tensor(step), **{f"weights/{name}": value for name, value in trainer.saved_state().items()}}
     for name, optimiser in trainer.optimisers.items():
         for index, values in optimiser.state_dict()["state"].items():
             state |= {f"optimisers/{name}/{index}/{key}": value for key, value in values.items() if value is not None}
@@ -81,10 +85,11 @@ def _restore(trainer: Trainer, checkpoint: Path) -> int:
     def under(prefix: str) -> dict[str, Tensor]:
         return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
 
-    try:
-        trainer.load_state_dict(under("weights/"))
-    except RuntimeError as error:
-        raise damaged(checkpoint, "it belongs to another network") from error
+    weights = under("weights/")
+    shapes, wanted = ({name: value.shape for name, value in each.items()} for each in (weights, trainer.saved_state()))
+    if shapes != wanted:
+        raise damaged(checkpoint, "it belongs to another network")
+    trainer.load_state_dict(weights, strict=False)
     for name, optimiser in trainer.optimisers.items():
         parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
         saved: dict[int, dict[str, Tensor]] = {}

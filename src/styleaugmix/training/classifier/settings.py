@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ...augment.consistency import CONSISTENCY_WEIGHT
 from ...core.errors import InputError
 from ...core.settings import make_settings, stated
 from ...data.batches import usual_size
@@ -62,7 +61,7 @@ def _wilds(asked: ClassifierSettings, train: Table, steps_given: bool) -> dict[s
     official: dict[str, Any] = {
         "backbone": "densenet121",
         "two_views": asked.method.startswith("styleaugmix"),
-        "consistency": CONSISTENCY_WEIGHT,
+        "consistency": 12.0,
     }
     if asked.method != "fish":
         epoch = math.ceil(len(train) / asked.batch_size)

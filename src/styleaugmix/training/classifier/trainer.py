@@ -28,7 +28,16 @@ from .optimisers import build_optimisers, rate_share
 def augmented(images: Tensor, settings: ClassifierSettings, translator: Translator | None) -> Tensor:
     """What the network trains on. With two views, all the first ones come before all the second."""
     if settings.two_views:
-        images = torch.cat([warp_images(images, draw_warps(images), settings.crop) for _ in range(2)])
+        images = torch.cat(
+            [
+                warp_images(
+                    images,
+                    draw_warps(len(images), images.device, square=images.shape[2] == images.shape[3]),
+                    settings.crop,
+                )
+                for _ in range(2)
+            ]
+        )
     elif settings.crop:
         images = centre_crop(images, settings.crop)
     recolour = METHODS[settings.method].recolour
