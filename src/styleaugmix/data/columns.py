@@ -1,8 +1,8 @@
 """Which column of a user's table plays which role."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from msgspec import Meta
@@ -20,6 +20,8 @@ USUAL_NAMES = {
     "slide": ("slide", "slide_id", "wsi"),
     "split": ("split",),
     "mpp": ("mpp",),
+    "x": ("x",),
+    "y": ("y",),
     "stain": (),
 }  # fmt: skip
 
@@ -44,7 +46,7 @@ class Columns:
     folders: Annotated[str | None, about("The role of each level in a folder of images, such as domain/label.")] = None
 
     def names_for(self, role: str) -> tuple[str, ...]:
-        chosen = getattr(self, role)
+        chosen = getattr(self, role, None)
         return (plain_name(chosen),) if chosen else USUAL_NAMES[role]
 
     def locate(self, header: Sequence[str], source: object) -> dict[str, int]:
@@ -53,7 +55,7 @@ class Columns:
         positions = {}
         for role in USUAL_NAMES:
             name = next((name for name in self.names_for(role) if name in names), None)
-            if name is None and (role == "image" or getattr(self, role)):
+            if name is None and (role == "image" or getattr(self, role, None)):
                 raise InputError(
                     f"{source} has no {role} column called {' or '.join(self.names_for(role)[:5])}. Its columns "
                     f"are {listing(header)}. Name the right one with --{role}-column."
@@ -63,6 +65,20 @@ class Columns:
             if name is not None:
                 positions[role] = names.index(name)
         return positions
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a source was understood."""
+
+    used: Mapping[str, str] = field(default_factory=dict)
+    """Where each role came from, in words."""
+    ignored: tuple[str, ...] = ()
+    """The columns that play no role."""
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    """For each role that could be read in two ways, the question. It stops only a job that needs that role."""
+    columns: Columns = Columns()
+    """The columns and folder levels that were used, by name."""
 
 
 def plain_name(name: str) -> str:

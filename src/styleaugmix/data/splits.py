@@ -84,8 +84,8 @@ def _groups(table: Table) -> np.ndarray:
 
 def _identities(table: Table) -> dict[str, np.ndarray]:
     codes = {role: table.columns[role].codes for role in ("patient", "slide") if role in table.columns}
-    if isinstance(table.store, FileStore):
-        codes["image"] = table.store.file_numbers[table.rows]
+    if not codes:
+        codes["image"] = np.unique(table.content(), return_inverse=True)[1]
     return codes
 
 
@@ -104,6 +104,6 @@ def _check_apart(parts: dict[str, Table], seen: str, held_out: str) -> None:
                 f"If two hospitals reuse an id, make the ids distinct."
             )
     if isinstance(store := first.store, FileStore):
-        twice = np.isin(store.file_numbers[second.rows], store.file_numbers[first.rows])
+        twice = np.isin(store.files(second.rows), store.files(first.rows))
         if twice.any():
             raise InputError(f"{second.where(int(twice.argmax()))} is in both {seen} and {held_out}. {remedy}")

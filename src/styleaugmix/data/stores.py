@@ -1,19 +1,36 @@
 """Where a table's encoded images are kept."""
 
 import os
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from ..core.errors import InputError
-from .decoding import MAX_FILE_BYTES
+from ..core.files import Location, check_readable_name, file_stamp
+from .decoding import MAX_FILE_BYTES, UnusableImage
+
+
+class Portion(Protocol):
+    """Some of a store's images, in a form that is cheap to send to another process."""
+
+    @property
+    def rows(self) -> np.ndarray: ...
+
+    def readers(self) -> Iterator[Callable[[], bytes]]:
+        """For each row in turn, what gives its bytes."""
 
 
 class Store(Protocol):
+    """It must give the right bytes in any thread, after a fork and after pickling."""
+
+    @property
+    def root(self) -> Path:
+        """The folder under which what is learned about these images is remembered."""
+
     def __len__(self) -> int: ...
 
     def read(self, row: int) -> bytes: ...
@@ -24,23 +41,28 @@ class Store(Protocol):
     def where(self, row: int) -> str:
         """How to find this image, for a message."""
 
+    def stamps(self, rows: np.ndarray) -> np.ndarray:
+        """For each row, a uint64 that changes whenever its image does, and costs far less than reading it."""
+
+    def portions(self, rows: np.ndarray, size: int) -> Iterator[Portion]:
+        """Ascending rows, divided in order into portions of about `size`."""
+
 
 class FileStore:
     """Loose files, by paths that are absolute or start at `root`."""
 
     def __init__(self, root: Path, paths: Sequence[str] | pa.ChunkedArray, listed_in: str = "", lines: object = ()):
         self.root = root.absolute()
-        self.paths = paths if isinstance(paths, pa.ChunkedArray) else pa.chunked_array([paths], pa.large_string())
+        if not isinstance(paths, pa.ChunkedArray):
+            for path in paths:
+                check_readable_name(path)
+            paths = pa.chunked_array([paths], pa.large_string())
+        self.paths: pa.Array = paths.combine_chunks()
         self._listed_in = listed_in
         self._lines = np.asarray(lines)
 
     def __len__(self) -> int:
         return len(self.paths)
-
-    @cached_property
-    def file_numbers(self) -> np.ndarray:
-        """A number for each row, which rows that name the same file share."""
-        return self.paths.combine_chunks().dictionary_encode().indices.to_numpy()
 
     def name(self, row: int) -> str:
         return self.paths[int(row)].as_py()
@@ -51,10 +73,43 @@ class FileStore:
         return f"{self.name(row)} ({self._listed_in}, row {self._lines[row] if len(self._lines) else row + 1})"
 
     def read(self, row: int) -> bytes:
-        try:
-            with open(os.path.join(self.root, self.name(row)), "rb") as file:
-                if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
-                    raise InputError(f"{self.where(row)} is over 1 GB. Cut it up with `styleaugmix tile`.")
-                return file.read()
-        except OSError as error:
-            raise InputError(f"Cannot read {self.where(row)}: {error.strerror}. Check the file.") from error
+        return read_file(os.path.join(self.root, self.name(row)))
+
+    def files(self, rows: np.ndarray) -> list[str]:
+        """The absolute path of each row."""
+        root = str(self.root)
+        return [os.path.join(root, path) for path in self.paths.take(rows).to_pylist()]
+
+    def stamps(self, rows: np.ndarray) -> np.ndarray:
+        return np.fromiter(map(_stamp_if_there, self.files(rows)), np.uint64, len(rows))
+
+    def portions(self, rows: np.ndarray, size: int) -> Iterator[Portion]:
+        for start in range(0, len(rows), size):
+            yield _Files(some := rows[start : start + size], self.files(some))
+
+
+@dataclass(frozen=True)
+class _Files:
+    rows: np.ndarray
+    paths: list[str]
+
+    def readers(self) -> Iterator[Callable[[], bytes]]:
+        return (partial(read_file, path) for path in self.paths)
+
+
+def read_file(path: Location) -> bytes:
+    """The bytes of an image file."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+                raise UnusableImage("is over 1 GB. Cut it up with `styleaugmix tile`.")
+            return file.read()
+    except OSError as error:
+        raise UnusableImage(f"cannot be read: {error.strerror}. Check the file.") from error
+
+
+def _stamp_if_there(path: str) -> int:
+    try:
+        return file_stamp(path)
+    except OSError:
+        return 0  # reading it will say what is wrong

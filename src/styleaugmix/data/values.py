@@ -19,6 +19,7 @@ SPLITS = {
     "id_val": "id_val",
 }
 _NO_VALUE = re.compile(r"(?i)n/?a|nan|null|\?|#n/a|#(div/0|value|ref|name|num|null)[!?]")
+_NUMBER = re.compile(r"(?i)'?([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,2})?) ?(?:[uμ]m(?:/px|/pixel)?|mpp|px)?")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
 
 
@@ -32,9 +33,7 @@ class Category:
     @classmethod
     def of(cls, texts: pa.ChunkedArray, role: str = "") -> "Category":
         """Group cells that differ only in case, spacing or a trailing `.0`, under their commonest spelling."""
-        encoded = pc.dictionary_encode(texts.cast(pa.large_string()).fill_null("").combine_chunks())
-        indices = encoded.indices.to_numpy()
-        spellings = [tidy(text) for text in encoded.dictionary.to_pylist()]
+        spellings, indices = _distinct(texts)
         if role == "split":
             spellings = [SPLITS.get(plain_name(name_key(text)), text) for text in spellings]
         if role == "label":  # an id may well be `NA`, but a label that says so is missing
@@ -73,6 +72,22 @@ class Category:
     def texts(self) -> list[str]:
         names = (*self.names, "")
         return [names[code] for code in self.codes.tolist()]
+
+
+def numbers_in(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell as a float, or NaN, and which cells hold something other than a number or nothing."""
+    spellings, indices = _distinct(texts)
+    matches = [_NUMBER.fullmatch(text) for text in spellings]
+    # No spacing is in the thousands, and positions are not typed by hand, so a comma is a decimal one.
+    numbers = np.array([float(match[1].replace(",", ".")) if match else np.nan for match in matches])
+    filled = np.array([bool(text) and not _NO_VALUE.fullmatch(text) for text in spellings], bool)
+    return numbers[indices], (filled & np.isnan(numbers))[indices]
+
+
+def _distinct(texts: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
+    """A column's spellings, tidied, and which of them each row has."""
+    encoded = pc.dictionary_encode(texts.cast(pa.large_string()).fill_null("").combine_chunks())
+    return [tidy(text) for text in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
 
 
 def tidy(text: str) -> str:

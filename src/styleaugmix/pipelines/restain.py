@@ -14,9 +14,9 @@ from torch import Tensor
 from ..core.errors import InputError
 from ..core.files import atomic, check_not_input
 from ..core.images import MAX_SIDE_PX, pil_pixels
-from ..data.decoding import IMAGE_SUFFIXES, MAX_FILE_PIXELS, open_image
+from ..data.decoding import IMAGE_SUFFIXES, MAX_FILE_PIXELS, naming, opened_image, upright
 from ..data.sources.folders import list_files
-from ..data.stores import FileStore
+from ..data.stores import read_file
 from ..runtime.folder import claim
 from ..runtime.hardware import best_device
 from ..runtime.progress import progress
@@ -174,7 +174,8 @@ def _named_slide(path: Path) -> Iterator[Slide]:
 
 
 def _read_image(path: Path) -> np.ndarray:
-    return pil_pixels(open_image(FileStore(Path(), [str(path)]).read(0), lambda: str(path)))
+    with naming(lambda: str(path)), opened_image(content := read_file(path)) as image:
+        return pil_pixels(upright(image, content))
 
 
 def _is_tiff(path: Path) -> bool:

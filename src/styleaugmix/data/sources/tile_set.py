@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 from ...core.files import atomic, damaged
 from ...core.records import Format
 from ..columns import Columns
+from ..parquet_store import image_batches, opened
 from ..table import Table
-from .parquet import image_batches, opened, read_parquet
+from .parquet import read_parquet
 
 TILES_FILE = "tiles.json"
 
