@@ -1,5 +1,7 @@
 import os
+import tempfile
 
+os.environ["STYLEAUGMIX_CACHE"] = (CACHE := tempfile.TemporaryDirectory()).name
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 

@@ -8,6 +8,8 @@ from .core.errors import JobError as JobError
 from .data.columns import Columns as Columns
 from .data.sources.reading import read_table as read_table
 from .models.classifier import Classifier as Classifier
+from .models.encoders.description import EncoderDescription as EncoderDescription
+from .models.encoders.encoder import Encoder as Encoder
 from .pipelines.export import export_onnx as export_onnx
 from .pipelines.predict import predict as predict
 from .pipelines.restain import restain_files as restain_files

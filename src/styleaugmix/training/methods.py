@@ -78,7 +78,7 @@ COLOUR_STATS = Method(
     strength=0.5, search=(0.4, 1),
 )  # fmt: skip
 STYLEAUGMIX_SOURCE = Method(
-    "styleaugmix-source", "Restaining learned from the training rows alone", translator="source"
+    "styleaugmix-source", "Restaining learned from the training rows", translator="source"
 )
 STYLEAUGMIX = Method("styleaugmix", "Restaining learned from unrelated slides", translator="given")
 
