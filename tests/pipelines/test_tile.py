@@ -79,7 +79,7 @@ def test_each_bad_slide_is_listed_and_a_rerun_does_only_what_is_missing(tmp_path
 def test_slides_of_one_name_are_both_kept(tmp_path):
     for lab in ("east", "west"):
         (tmp_path / lab).mkdir()
-        write_slide(tmp_path / lab / "1.svs", tissue(256))
+        write_slide(tmp_path / lab / "1.svs", np.roll(tissue(256), ord(lab[0]), 0))
     assert list(sam.tile_slides([tmp_path / "east", tmp_path / "west"], tmp_path / "out", workers=1).slides) == [
         "1-east",
         "1-west",

@@ -42,7 +42,7 @@ def tile(
 
 
 @fetch.command()
-@with_settings(TilingSettings)
+@with_settings(TilingSettings, without=("all", "coords"))
 def tcga(
     out: Annotated[Path, Option(help="The folder to write. The same command resumes in it.")] = Path("tcga"),
     slides: Annotated[int, Option(help="How many diagnostic slides to sample.")] = 1000,

@@ -5,6 +5,7 @@ from pathlib import Path
 from ..data.sources.tile_set import TILES_FILE, TILES_FORMAT, TileSet, slide_file
 from ..datasets.tcga import TcgaSample, draw_candidates
 from ..runtime.folder import claim
+from ..slides.cutting import Tiling
 from ..slides.manifests import read_manifest, slide_name, write_manifest
 from ..slides.settings import TilingSettings
 from .tile import finish, fixed_settings, tile_missing
@@ -22,7 +23,8 @@ def fetch_tcga(
     scheduler: str | None = None,
 ) -> TileSet:
     """The result holds fewer slides than were asked for only if the replacements ran out."""
-    with claim(out, "fetch tcga", vars(sample) | fixed_settings(settings)):
+    tiling = Tiling(settings, settings.mpp)
+    with claim(out, "fetch tcga", vars(sample) | fixed_settings(tiling)):
         if (out / TILES_FILE).exists():
             finished = TILES_FORMAT.read(out / TILES_FILE)
             if len(finished.slides) == sample.slides and all(
@@ -36,8 +38,8 @@ def fetch_tcga(
         while True:
             chosen = [name for name in candidates if name not in failures][: sample.slides]
             sources = [candidates[name].source(data_url or api_url) for name in chosen]
-            if not (failed := tile_missing(sources, out, settings, workers, scheduler)):
+            if not (failed := tile_missing(sources, out, tiling, workers, scheduler)):
                 break
             failures |= failed
         write_manifest(out / MANIFEST_FILE, [candidates[name] for name in chosen])
-        return finish(out, settings, chosen, failures)
+        return finish(out, tiling, chosen, failures)

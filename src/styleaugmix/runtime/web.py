@@ -1,6 +1,6 @@
 """HTTP with retries, for servers that drop connections and ask for patience."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import requests
@@ -9,11 +9,13 @@ import tenacity
 from ..core.errors import JobError
 
 T = TypeVar("T")
+Outcome = TypeVar("Outcome")
 
 ATTEMPTS = 8
 FIRST_WAIT_S = 0.25
 _LONGEST_WAIT_S = 60
 _TIMEOUT_S = (15, 60)
+_MOST_FAILURES_IN_A_ROW = 25
 
 
 class Unreachable(JobError):
@@ -46,6 +48,16 @@ def with_retries(url: str, attempt: Callable[[], T]) -> T:
     except passing as error:
         cause = error if isinstance(error, PassingFault) else type(error).__name__
         raise Unreachable(f"{public(url)} failed {ATTEMPTS} times ({cause}). Try again later.") from error
+
+
+def until_outage(outcomes: Iterable[tuple[T, Outcome]]) -> Iterator[tuple[T, Outcome]]:
+    """Pass on each slide with its outcome, but stop the job once the server seems to be down for all of them."""
+    in_a_row = 0
+    for slide, outcome in outcomes:
+        in_a_row = in_a_row + 1 if isinstance(outcome, Unreachable) else 0
+        if in_a_row >= _MOST_FAILURES_IN_A_ROW:
+            raise JobError(f"{in_a_row} slides in a row could not be fetched: {outcome} The same command resumes.")
+        yield slide, outcome
 
 
 def get(session: requests.Session, url: str, byte_range: str | None = None, **parameters: Any) -> requests.Response:

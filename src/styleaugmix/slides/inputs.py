@@ -1,73 +1,85 @@
-"""From files, folders, URLs and manifests to a list of named slides."""
+"""From files, folders, URLs and manifests to a list of slides, each once and each with its digest."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from ..core.errors import InputError, import_extra
+from PIL import Image
+
+from ..core.errors import Error, InputError
+from ..data.decoding import MAX_FILE_PIXELS
 from ..data.sources.folders import list_files
 from ..data.sources.spreadsheet import TABLE_SUFFIXES
-from ..runtime.web import public
-from .cutting import SlideSource
-from .manifests import read_manifest, slide_name
+from ..runtime.progress import console
+from ..runtime.web import until_outage
+from .digests import slide_digest
+from .manifests import API_URL, read_manifest, slide_name
 from .opening import is_url
-from .slide import SLIDE_SUFFIXES
+from .slide import SLIDE_SUFFIXES, SlideSource
+
+Slides = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_CONNECTIONS = 8
+_TIFF_TILE_WIDTH_TAG = 322
 
 
-def find_slides(inputs: Sequence[str | os.PathLike[str]], data_url: str) -> list[SlideSource]:
-    found = list(dict.fromkeys(source for given in inputs for source in _sources(os.fspath(given), data_url)))
-    found = _one_per_dicom_series(found)
+def find_slides(inputs: Slides, data_url: str = API_URL) -> list[SlideSource]:
+    """The slides in files, folders, URLs and GDC manifests. Names may repeat: `SlideLedger` settles them."""
+    given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    found = list(dict.fromkeys(source for one in given for source in _sources(os.fspath(one), data_url)))
     if not found:
         raise InputError("No slides were found there. Give slide files, folders of them, URLs or a GDC manifest.")
-    # Slides of one name are told apart by their folder, or in a manifest by their id.
-    uses = Counter(source.name.casefold() for source in found)
-    named = [s if uses[s.name.casefold()] == 1 else replace(s, name=f"{s.name}-{_qualifier(s)}") for s in found]
-    name, count = Counter(source.name.casefold() for source in named).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{count} slides would all be called {name!r}. Rename all but one.")
-    return named
+    first: dict[str, SlideSource] = {}
+    for source in _with_digests(found):
+        original = first.setdefault(source.digest or source.location, source)
+        # A DICOM slide is a file for each level, and any of them opens the whole slide.
+        if original is not source and not source.location.lower().endswith(".dcm"):
+            console.print(f"{source.qualifier}/{source.name} is a copy of {original.name}, and is taken once.")
+    return list(first.values())
+
+
+def is_slide(path: Path) -> bool:
+    """Whether a file is a whole slide. A TIFF is one if it is stored in tiles, or too large to be a patch."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return path.suffix.lower() in SLIDE_SUFFIXES
+    try:
+        with Image.open(path, formats=["TIFF"]) as image:
+            return _TIFF_TILE_WIDTH_TAG in image.tag_v2 or image.width * image.height > MAX_FILE_PIXELS  # type: ignore[attr-defined]
+    except (OSError, Image.DecompressionBombError):
+        return True  # the slide readers know more kinds of TIFF, and say what is wrong with the rest
 
 
 def _sources(given: str, data_url: str) -> Iterator[SlideSource]:
     path = Path(given)
     if is_url(given):
-        yield SlideSource(slide_name(unquote(urlsplit(given).path)) or "slide", given)
+        address = Path(unquote(urlsplit(given).path))
+        yield SlideSource(slide_name(address.name), given, qualifier=address.parent.name)
     elif path.is_dir():
-        yield from (
-            SlideSource(slide_name(file), str((path / file).absolute())) for file in list_files(path, SLIDE_SUFFIXES)
-        )
+        yield from (_local(path / file) for file in list_files(path, SLIDE_SUFFIXES))
     elif path.suffix.lower() in TABLE_SUFFIXES and path.is_file():
-        yield from (
-            file.source(data_url)
-            for file in read_manifest(path)
-            if Path(file.filename).suffix.lower() in SLIDE_SUFFIXES
-        )
+        files = read_manifest(path)
+        yield from (file.source(data_url) for file in files if Path(file.filename).suffix.lower() in SLIDE_SUFFIXES)
     else:
-        yield SlideSource(slide_name(given), str(path.absolute()))
+        yield _local(path)
 
 
-def _qualifier(source: SlideSource) -> str:
-    path = Path(public(source.location))
-    return path.parent.name if path.suffix else path.name
+def _local(path: Path) -> SlideSource:
+    return SlideSource(slide_name(path.name), str(path.absolute()), qualifier=Path(os.path.abspath(path)).parent.name)
 
 
-def _one_per_dicom_series(sources: list[SlideSource]) -> list[SlideSource]:
-    """A DICOM slide is a file for each level, and any of them opens the whole slide."""
-
-    def identity(source: SlideSource) -> str:
-        if is_url(source.location) or not source.location.lower().endswith(".dcm"):
-            return source.location
-        openslide = import_extra("openslide", "slides")
+def _with_digests(sources: list[SlideSource]) -> Iterator[SlideSource]:
+    def attempt(source: SlideSource) -> tuple[SlideSource, str | Error]:
         try:
-            with openslide.OpenSlide(source.location) as slide:
-                return slide.properties.get(openslide.PROPERTY_NAME_QUICKHASH1, source.location)
-        except openslide.OpenSlideError:
-            return source.location  # tiling will report it
+            return source, source.digest or slide_digest(source.location)
+        except Error as error:
+            return source, error
 
-    first: dict[str, SlideSource] = {}
-    for source in sources:
-        first.setdefault(identity(source), source)
-    return list(first.values())
+    pool = ThreadPoolExecutor(_CONNECTIONS)
+    try:
+        for source, outcome in until_outage(pool.map(attempt, sources)):
+            yield replace(source, fault=str(outcome)) if isinstance(outcome, Error) else replace(source, digest=outcome)
+    finally:
+        pool.shutdown(cancel_futures=True)

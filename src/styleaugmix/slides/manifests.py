@@ -9,7 +9,8 @@ from ..core.errors import InputError
 from ..core.files import write_bytes
 from ..data.columns import plain_name
 from ..data.sources.spreadsheet import read_columns
-from .cutting import SlideSource
+from .digests import listed_digest
+from .slide import SlideSource
 
 API_URL = "https://api.gdc.cancer.gov"
 _BARCODE = re.compile(r"((TCGA-\w{2})-\w{4})-")
@@ -26,13 +27,16 @@ class GdcFile:
         """`data_url` is the API, or a template with `{id}` and perhaps `{filename}`."""
         template = data_url if "{id}" in data_url else f"{data_url.rstrip('/')}/data/{{id}}"
         location = template.replace("{id}", self.id).replace("{filename}", self.filename)
-        return SlideSource(slide_name(self.filename), location, self.size or None)
+        digest = listed_digest(self.size, self.filename, self.md5 or self.id)
+        return SlideSource(slide_name(self.filename), location, self.size or None, digest, qualifier=self.id)
 
 
 def slide_name(filename: str) -> str:
     """The file's name without its ending. For TCGA that is the barcode, without the id that follows it."""
     name = re.split(r"[/\\]", filename)[-1]
-    return name.partition(".")[0] if _BARCODE.match(name) else re.sub(r"(?i)(\.ome)?\.\w+$", "", name)
+    stem = name.partition(".")[0] if _BARCODE.match(name) else re.sub(r"(?i)(\.ome)?\.\w+$", "", name)
+    # It will name files, which must not be hidden, and stand in tables, which hold only valid text.
+    return stem.lstrip(".").encode(errors="replace").decode().replace("?", "_") or "slide"
 
 
 def barcode_parts(slide: str) -> dict[str, str]:

@@ -30,7 +30,7 @@ class OpenSlideReader(Slide):
         # OpenSlide takes a tiled OME-TIFF for a plain one, and would miss its levels and its spacing.
         return not path.lower().endswith((".ome.tif", ".ome.tiff")) and bool(openslide.OpenSlide.detect_format(path))
 
-    def read(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
+    def read_stored(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
         scale = self.levels[level].downsample
         try:
             region = self._slide.read_region((round(x * scale), round(y * scale)), level, (width, height))

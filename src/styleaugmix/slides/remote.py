@@ -16,12 +16,12 @@ _READ_AHEAD_BYTES = 16 << 10
 class RangedFile(AbstractBufferedFile):
     """fsspec's HTTP file neither retries nor insists on a partial reply, and this one does both."""
 
-    def __init__(self, url: str, size: int | None) -> None:
+    def __init__(self, url: str, size: int | None, block_size: int) -> None:
         self.path, self._session = url, requests.Session()
         size = size or with_retries(url, lambda: self._request(0, 1)[1])
         if not size:
             raise JobError(f"{public(url)} does not state its size, so it cannot be read by range.")
-        super().__init__(None, url, block_size=_READ_AHEAD_BYTES, cache_type="readahead", size=size)
+        super().__init__(None, url, block_size=block_size, cache_type="readahead", size=size)
 
     def close(self) -> None:
         self._session.close()
@@ -41,12 +41,13 @@ class RangedFile(AbstractBufferedFile):
             return content, int(total) if total.isdigit() else None
 
 
-def open_remote(url: str, size: int | None) -> Any:
+def open_remote(url: str, size: int | None, read_ahead: bool) -> Any:
+    block_size = _READ_AHEAD_BYTES if read_ahead else 1
     if url.startswith(("http://", "https://")):
-        return RangedFile(url, size)
+        return RangedFile(url, size, block_size)
     try:
         filesystem, path = fsspec.url_to_fs(url)
-        return filesystem.open(path, block_size=_READ_AHEAD_BYTES, cache_type="readahead")
+        return filesystem.open(path, block_size=block_size, cache_type="readahead")
     except (ImportError, ValueError) as error:
         raise InputError(f"fsspec cannot open this kind of address ({error}).") from error
 

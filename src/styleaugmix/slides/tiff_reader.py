@@ -4,6 +4,7 @@ import logging
 import math
 import re
 import struct
+import threading
 from typing import IO, Any
 from xml.etree import ElementTree
 
@@ -33,7 +34,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 class TiffReader(Slide):
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+        self._file, self._lock = file, threading.Lock()
         try:
             tiff = tifffile.TiffFile(file, name="slide.ndpi" if _is_ndpi(file) else "slide.tif")
             self._tiff: Any = tiff
@@ -56,7 +57,11 @@ class TiffReader(Slide):
         self._blocks: dict[tuple[int, int], np.ndarray] = {}
         self._most_blocks = _CACHE_BYTES // (3 * math.prod(_block_shape(first)))
 
-    def read(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
+    def read_stored(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
+        with self._lock:
+            return self._read(level, x, y, width, height)
+
+    def _read(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
         page = self._pages[level]
         tall, wide = _block_shape(page)
         across, down = math.ceil(page.imagewidth / wide), math.ceil(page.imagelength / tall)
@@ -74,6 +79,7 @@ class TiffReader(Slide):
             block = self._blocks[level, index][max(0, -top) : height - top, max(0, -left) : width - left]
             rows, columns, channels = block.shape
             region[max(0, top) :, max(0, left) :][:rows, :columns, plane : plane + channels] = block
+        region[max(0, page.imagelength - y) :] = region[:, max(0, page.imagewidth - x) :] = 255
         while len(self._blocks) > self._most_blocks:
             del self._blocks[next(iter(self._blocks))]
         return region

@@ -3,7 +3,9 @@
 import numpy as np
 from PIL import Image, ImageChops
 
-_LEAST_TISSUE_SHARE, _MOST_INK_SHARE = 0.5, 0.02
+NO_TISSUE = "No tile of it is H&E tissue: it is blank, inked, too small or otherwise stained. Leave it out."
+
+_LEAST_TISSUE_SHARE, _MOST_INK_SHARE, _LEAST_GRID_SHARE = 0.5, 0.02, 0.1
 _FAINT_STAIN, _CLEAR_STAIN = 8, 30
 # Glass can be as pink as faint tissue, but it is flatter.
 _LEAST_TEXTURE = 2
@@ -20,15 +22,27 @@ def overview_tissue(overview: np.ndarray) -> np.ndarray:
     return tissue
 
 
-def is_tissue_tile(tile: Image.Image) -> bool:
-    cell = max(2, tile.width // 16)
-    stain, ink = _stain_and_ink(np.asarray(tile.reduce(cell)))
-    tissue = (stain >= _CLEAR_STAIN) & ~ink
-    if tissue.mean() < _LEAST_TISSUE_SHARE:
-        green = tile.getchannel("G")
-        texture = np.asarray(ImageChops.difference(green, ImageChops.offset(green, 2, 2)).reduce(cell))
-        tissue |= (stain >= _FAINT_STAIN) & (texture >= _LEAST_TEXTURE) & ~ink
-    return bool(tissue.mean() >= _LEAST_TISSUE_SHARE and ink.mean() <= _MOST_INK_SHARE)
+def is_clean_tissue(tiles: np.ndarray) -> np.ndarray:
+    """Which of some uint8 NHWC tiles are fit to learn a stain from: mostly tissue, and free of ink."""
+    tissue, ink = _shares(tiles)
+    return (tissue >= _LEAST_TISSUE_SHARE) & (ink <= _MOST_INK_SHARE)
+
+
+def holds_tissue(tiles: np.ndarray) -> np.ndarray:
+    """Which of some uint8 NHWC tiles belong to a grid that misses no tissue: its rim, fat and inked margins too."""
+    tissue, ink = _shares(tiles)
+    return tissue >= np.maximum(_LEAST_GRID_SHARE, ink)
+
+
+def _shares(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count, height, width = tiles.shape[:3]
+    cell = max(2, min(height, width) // 16)
+    column = Image.fromarray(tiles[:, : height - height % cell].reshape(-1, width, 3))
+    stain, ink = _stain_and_ink(np.asarray(column.reduce(cell)))
+    green = column.getchannel("G")
+    texture = np.asarray(ImageChops.difference(green, ImageChops.offset(green, 2, 2)).reduce(cell))
+    tissue = ((stain >= _CLEAR_STAIN) | ((stain >= _FAINT_STAIN) & (texture >= _LEAST_TEXTURE))) & ~ink
+    return tissue.reshape(count, -1).mean(1), ink.reshape(count, -1).mean(1)
 
 
 def looks_fluorescent(overview: np.ndarray) -> bool:
