@@ -77,9 +77,7 @@ COLOUR_STATS = Method(
     "colour-stats", "The colour mean and covariance of a random tile", match_colour_statistics, "colours",
     strength=0.5, search=(0.4, 1),
 )  # fmt: skip
-STYLEAUGMIX_SOURCE = Method(
-    "styleaugmix-source", "Restaining learned from the training rows", translator="source"
-)
+STYLEAUGMIX_SOURCE = Method("styleaugmix-source", "Restaining learned from the training rows", translator="source")
 STYLEAUGMIX = Method("styleaugmix", "Restaining learned from unrelated slides", translator="given")
 
 METHODS = {

@@ -121,7 +121,10 @@ class _Layer(nn.Module):
             project(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
             for project in self.attention.attention.values()
         )
-        mixed = F.scaled_dot_product_attention(query, key, value)
+        if tokens.device.type == "cpu":  # where the fused kernel's backward pass is several times slower
+            mixed = ((query * query.shape[3] ** -0.5) @ key.mT).softmax(3) @ value
+        else:
+            mixed = F.scaled_dot_product_attention(query, key, value)
         return self.attention.output.dense(mixed.transpose(1, 2).flatten(2))
 
     def _feed_forward(self, tokens: Tensor) -> Tensor:

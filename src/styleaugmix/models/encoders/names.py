@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 CONFIG_FILE = "config.json"
+CONVOLUTIONAL_STEM = "convolutional-stem"
 TIMM_PREFIXES = ("hf-hub:", "hf_hub:", "local-dir:")
 
 Pooling = Literal["cls", "cls+mean", "pooled"]
@@ -33,6 +34,8 @@ class Recipe:
     interpolation: Interpolation = "bilinear"
     crop: float = 1.0
     """The share of each side that the network sees."""
+    tuning_size: int | None = None
+    """The side to tune it at, for a model that was not made for tiles of one size."""
     data_set_file: str | None = None
     """The weights' file, where the repository is a data set and not a model."""
 
@@ -57,7 +60,7 @@ def _lunit(architecture: str) -> Recipe:
 _H_OPTIMUS = Recipe("bioptimus/H-optimus-0", _OPTIMUS, _SWIGLU_WITH_REGISTERS, {"img_size": 224})
 
 RECIPES = {
-    "dinov2-small": Recipe("facebook/dinov2-small", interpolation="bicubic"),
+    "dinov2-small": Recipe("facebook/dinov2-small", interpolation="bicubic", tuning_size=98),
     "uni": Recipe("MahmoodLab/UNI", IMAGENET, "vit_large_patch16_224", {"init_values": 1e-5}),
     "uni2-h": Recipe("MahmoodLab/UNI2-h", IMAGENET, _SWIGLU_WITH_REGISTERS, _vit(1536, 24, 24, reg_tokens=8)),
     "virchow2": Recipe(
@@ -83,7 +86,7 @@ RECIPES = {
     "ctranspath": Recipe(
         "MahmoodLab/hest-bench",
         architecture="swin_tiny_patch4_window7_224",
-        arguments={"convolutional_stem": True},
+        arguments={"embed_layer": CONVOLUTIONAL_STEM},
         pooling="pooled",
         data_set_file="CHIEF_CTransPath.pth",
     ),

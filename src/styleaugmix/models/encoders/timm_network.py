@@ -15,7 +15,7 @@ from ...core.errors import InputError
 from ...core.tensors import save_tensors
 from .description import EncoderDescription
 from .files import WEIGHTS_FILE
-from .names import CONFIG_FILE, Recipe
+from .names import CONFIG_FILE, CONVOLUTIONAL_STEM, Recipe
 from .network import Network, assign_weights, write_json
 
 _SAVED_FIELDS = {field.name for field in fields(timm.models.PretrainedCfg)} - {"url", "file", "state_dict", "hf_hub_id"}
@@ -30,7 +30,7 @@ class TimmNetwork(Network):
             raise InputError(f"timm has no architecture {self.architecture!r}, which {name} needs. Upgrade timm.")
         stated = {key: value for key, value in config.get("pretrained_cfg", config).items() if key in _SAVED_FIELDS}
         self.model: Any = self._build(stated)
-        if self.arguments.get("convolutional_stem") and "layers.0.downsample.norm.weight" in weights:
+        if self._has_stem and "layers.0.downsample.norm.weight" in weights:
             weights = _from_early_swin(weights)
         heads = self.model.pretrained_cfg.get("classifier") or ()
         heads = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
@@ -63,11 +63,15 @@ class TimmNetwork(Network):
         config = {"architecture": self.architecture, "num_classes": 0, "model_args": self.arguments}
         write_json(folder / CONFIG_FILE, config | {"pretrained_cfg": stated})
 
+    @property
+    def _has_stem(self) -> bool:
+        return self.arguments.get("embed_layer") == CONVOLUTIONAL_STEM
+
     def _build(self, stated: dict[str, Any]) -> nn.Module:
         """The network without its weights, made to take any size if it can. `arguments` then rebuild it."""
 
         def build(arguments: dict[str, Any]) -> Any:
-            layers = {"embed_layer": _ConvolutionalStem} if arguments.get("convolutional_stem") else {}
+            layers = {"embed_layer": _ConvolutionalStem} if self._has_stem else {}
             # Not `create_model`, which would open any checkpoint that the arguments name.
             with init_empty_weights(include_buffers=False):
                 entry = timm.models.model_entrypoint(self.architecture)
