@@ -78,7 +78,7 @@ class TimmNetwork(Network):
                 return entry(pretrained=False, pretrained_cfg_overlay=stated, **arguments | layers)
 
         model = build(self.arguments)
-        if hasattr(model, "dynamic_img_size"):
+        if hasattr(model, "dynamic_img_size") and not self._has_stem:
             with suppress(TypeError):  # a few subclasses have the attribute and not the argument
                 any_size = self.arguments | {"img_size": list(model.patch_embed.img_size), "dynamic_img_size": True}
                 model, self.arguments = build(any_size), any_size
