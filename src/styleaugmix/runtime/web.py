@@ -22,6 +22,14 @@ class Unreachable(JobError):
     """Every attempt failed."""
 
 
+class Refused(JobError):
+    """The server answered that the request itself is wrong."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class PassingFault(Exception):
     """A bad reply that the next attempt may not get."""
 
@@ -62,7 +70,7 @@ def until_outage(outcomes: Iterable[tuple[T, Outcome]]) -> Iterator[tuple[T, Out
 
 def get(session: requests.Session, url: str, byte_range: str | None = None, **parameters: Any) -> requests.Response:
     """A successful reply whose body has not been read yet."""
-    headers = {"Accept-Encoding": "identity", "Range": f"bytes={byte_range}"} if byte_range else {}
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={byte_range}"} if byte_range else {})
     reply = session.get(url, params=parameters, headers=headers, stream=True, timeout=_TIMEOUT_S)
     if reply.ok:
         return reply
@@ -70,7 +78,7 @@ def get(session: requests.Session, url: str, byte_range: str | None = None, **pa
     if reply.status_code in (408, 429) or reply.status_code >= 500:
         wait = reply.headers.get("Retry-After", "")
         raise PassingFault(f"HTTP {reply.status_code}", int(wait) if wait.isdigit() else 0)
-    raise JobError(f"{public(url)} answered HTTP {reply.status_code}. Check the address.")
+    raise Refused(f"{public(url)} answered HTTP {reply.status_code}. Check the address.", reply.status_code)
 
 
 def public(url: str) -> str:

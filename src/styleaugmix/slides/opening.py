@@ -29,15 +29,32 @@ def open_slide(location: str, size: int | None = None) -> Iterator[Slide]:
     """The slide at a path or a URL. `size`, in bytes, saves a request where it is known."""
     with open_file(location, size) as file:
         with _explaining_os_errors():
-            if is_url(location):
-                slide = _module("tiff_reader").TiffReader(file)
-                _module("remote").stop_reading_ahead(file)
-            elif (reader := _module("openslide_reader").OpenSlideReader).reads(location):
-                slide = reader(location)
-            else:
-                slide = _module("tiff_reader").TiffReader(file)
+            slide = _remote_reader(file) if is_url(location) else _local_reader(location, file)
         with closing(slide):
             yield slide
+
+
+def _remote_reader(file: IO[bytes]) -> Slide:
+    with _module("remote").reading_directories(file):
+        if _is_dicom(file):
+            raise InputError("A DICOM slide cannot be read by URL. Download the files of its series.")
+        return _module("tiff_reader").TiffReader(file)
+
+
+def _local_reader(path: str, file: IO[bytes]) -> Slide:
+    vendor = _module("openslide_reader").vendor_of(path)
+    if vendor and (vendor != "generic-tiff" or _module("tiff_reader").suits_openslide(file)):
+        return _module("openslide_reader").OpenSlideReader(path)
+    if _is_dicom(file):
+        raise InputError("It is DICOM, but not a whole-slide microscopy image, or is damaged. Leave it out.")
+    return _module("tiff_reader").TiffReader(file)
+
+
+def _is_dicom(file: IO[bytes]) -> bool:
+    """A DICOM file may be a valid TIFF as well, and then it is read as one."""
+    start = file.read(132)
+    file.seek(0)
+    return start.endswith(b"DICM") and not start.startswith((b"II", b"MM"))
 
 
 def _module(name: str) -> ModuleType:

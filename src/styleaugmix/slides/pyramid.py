@@ -1,6 +1,7 @@
 """Writing a tiled pyramidal TIFF as a stream, holding one strip of it at a time."""
 
 import math
+import struct
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from PIL import Image
 
 from ..core.errors import import_extra
 from ..core.files import atomic, remove_partials
+from ..data.profiles import srgb_profile
 from ..runtime.progress import progress
 
 ReadRegion = Callable[[int, int, int, int], np.ndarray]  # from x, y, width and height to uint8 RGB
@@ -24,31 +26,55 @@ _LEVEL_STEP = 4
 def write_pyramid(
     path: Path, read: ReadRegion, width: int, height: int, mpp: float | None, lossless: bool = False
 ) -> None:
-    """Write the image that `read` gives as a BigTIFF that OpenSlide opens."""
+    """Write the sRGB image that `read` gives as an OME-TIFF whose levels both Bio-Formats and OpenSlide find."""
     tifffile = import_extra("tifffile", "slides")
     options: dict[str, Any] = (
         {"compression": "zlib"} if lossless else {"compression": "jpeg", "compressionargs": {"level": 90}}
     )
+    sizes = [(width, height)]
+    while max(sizes[-1]) > 2 * _TILE_PX:
+        sizes.append((math.ceil(sizes[-1][0] / _LEVEL_STEP), math.ceil(sizes[-1][1] / _LEVEL_STEP)))
+    first = {"description": _ome_xml(width, height, mpp), "iccprofile": srgb_profile(), "subifds": len(sizes) - 1}
     remove_partials(path)
-    with (
-        atomic(path) as partial,
-        tifffile.TiffWriter(partial, bigtiff=True, ome=False) as writer,
-        ExitStack() as scratch,
-    ):
-        downsample = 1
-        while True:
-            # Beside the output and not in the temporary folder, which may be memory.
-            coarser = scratch.enter_context(tempfile.TemporaryFile(dir=path.parent))
-            spacing = {"resolution": (1e4 / (mpp * downsample),) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
-            writer.write(
-                _tiles(read, width, height, coarser, show=downsample == 1),
-                shape=(height, width, 3), dtype="uint8", tile=(_TILE_PX, _TILE_PX), photometric="rgb",
-                subfiletype=int(downsample > 1), metadata=None, buffersize=32 << 20, **options, **spacing,
-            )  # fmt: skip
-            if max(width, height) <= 2 * _TILE_PX:
-                return
-            width, height = math.ceil(width / _LEVEL_STEP), math.ceil(height / _LEVEL_STEP)
-            read, downsample = _reader_of(coarser, width), downsample * _LEVEL_STEP
+    with atomic(path) as partial:
+        with tifffile.TiffWriter(partial, bigtiff=True, ome=False) as writer, ExitStack() as scratch:
+            for number, (wide, tall) in enumerate(sizes):
+                # Beside the output and not in the temporary folder, which may be memory.
+                coarser = scratch.enter_context(tempfile.TemporaryFile(dir=path.parent))
+                per_centimetre = 1e4 / (mpp * _LEVEL_STEP**number) if mpp else None
+                spacing = {"resolution": (per_centimetre,) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
+                writer.write(
+                    _tiles(read, wide, tall, coarser, show=not number),
+                    shape=(tall, wide, 3), dtype="uint8", tile=(_TILE_PX, _TILE_PX), photometric="rgb", metadata=None,
+                    buffersize=32 << 20, **options, **spacing, **({"subfiletype": 1} if number else first),
+                )  # fmt: skip
+                read = _reader_of(coarser, math.ceil(wide / _LEVEL_STEP))
+        if len(sizes) > 1:
+            _chain_levels(partial)
+
+
+def _ome_xml(width: int, height: int, mpp: float | None) -> str:
+    """Written by hand, since tifffile's carries a random id, and a rerun must give the same bytes."""
+    spacing = f' PhysicalSizeX="{mpp}" PhysicalSizeY="{mpp}"' if mpp else ""
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06">'
+        '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint8" Interleaved="true" '
+        f'SizeX="{width}" SizeY="{height}" SizeC="3" SizeZ="1" SizeT="1"{spacing}>'
+        '<Channel ID="Channel:0:0" SamplesPerPixel="3"/><TiffData IFD="0" PlaneCount="1"/></Pixels></Image></OME>'
+    )
+
+
+def _chain_levels(path: Path) -> None:
+    """Bio-Formats seeks levels among the first page's SubIFDs, and OpenSlide among the pages that follow it.
+
+    The SubIFDs already point each to the next, so pointing the first page at them makes them both.
+    """
+    with import_extra("tifffile", "slides").TiffFile(path) as tiff:
+        pointer = struct.pack(tiff.tiff.offsetformat, tiff.pages.first.subifds[0])
+        position = tiff.pages.next_page_offset
+    with path.open("rb+") as file:
+        file.seek(position)
+        file.write(pointer)
 
 
 def _tiles(read: ReadRegion, width: int, height: int, coarser: IO[bytes], show: bool) -> Iterator[np.ndarray]:

@@ -1,32 +1,28 @@
-"""OME-TIFF and remote slides, block by block through tifffile."""
+"""Remote slides, and the TIFFs that OpenSlide refuses or misreads, block by block through tifffile."""
 
 import logging
 import math
-import re
 import struct
 import threading
+from collections.abc import Iterator
 from typing import IO, Any
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from ..core.errors import InputError
+from ..core.errors import Error, InputError
+from .colours import from_ycbcr, on_white
 from .slide import Level, Slide, damaged_tile
+from .tiff_layout import read_layout
 
 _CACHE_BYTES = 256 << 20
 _MAX_BLOCK_PIXELS = 1 << 28
-_MICRONS = {
-    "µm": 1,
-    "um": 1,
-    "nm": 1e-3,
-    "mm": 1e3,
-    "cm": 1e4,
-    "m": 1e6,
-    tifffile.RESUNIT.CENTIMETER: 1e4,
-    tifffile.RESUNIT.INCH: 25400,
-}
 _TRUNCATED = "It is truncated: part of it lies past the end of the file. Copy or download it again."
+_MALFORMED = (ValueError, RuntimeError, LookupError, ArithmeticError, struct.error, ElementTree.ParseError)
+_JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_JPEG_2000_START, _CHROMA_STEP_AT = b"\xff\x4f\xff\x51", 46  # its SIZ marker, and there the second component's XRsiz
 
 # It logs the faults that are raised below as errors.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -34,73 +30,104 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 class TiffReader(Slide):
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._lock = file, threading.Lock()
+        self._lock = threading.Lock()
         try:
-            tiff = tifffile.TiffFile(file, name="slide.ndpi" if _is_ndpi(file) else "slide.tif")
-            self._tiff: Any = tiff
-            _check_whole(tiff)
-            self._pages = _pyramid(tiff)
-            mpp = _spacing(tiff, self._pages[0])
-        except InputError:
+            self._tiff: Any = tifffile.TiffFile(file, name="slide.ndpi" if _is_ndpi(file) else "slide.tif")
+            _check_chain(self._tiff)
+            layout = read_layout(self._tiff)
+            self._stored = layout.levels
+            _check_blocks(self._tiff, [page for level in layout.levels for page in level.pages])
+        except Error:
             raise
-        except (ValueError, RuntimeError, LookupError, struct.error, ElementTree.ParseError) as error:
+        except _MALFORMED as error:
             raise InputError(f"It is truncated, or not a slide in a known format ({error}). Check the file.") from error
-        first = self._pages[0]
-        if first.samplesperpixel < 3 or first.dtype not in (np.uint8, np.uint16):
-            raise InputError("It has separate grey channels, as fluorescence does, and not RGB. Use H&E slides.")
-        if any(math.prod(_block_shape(page)) > _MAX_BLOCK_PIXELS for page in self._pages):
-            raise InputError("It is stored in one huge piece. Save it as a tiled TIFF.")
+        finest, first = layout.levels[0], layout.levels[0].pages[0].keyframe
         levels = [
-            Level(p.imagewidth, p.imagelength, first.imagewidth / p.imagewidth, _block_shape(p)[1]) for p in self._pages
+            Level(
+                level.width,
+                level.height,
+                (finest.width / level.width + finest.height / level.height) / 2,
+                _block_shape(level.pages[0].keyframe)[1],
+            )
+            for level in layout.levels
         ]
-        super().__init__(levels, mpp)
-        self._blocks: dict[tuple[int, int], np.ndarray] = {}
+        super().__init__(levels, layout.mpp, first.iccprofile)
+        self._shift = 0 if first.dtype == np.uint8 else self._significant_bits(layout.bits or first.bitspersample) - 8
+        self._blocks: dict[tuple[int, int, int], np.ndarray] = {}
         self._most_blocks = _CACHE_BYTES // (3 * math.prod(_block_shape(first)))
 
     def read_stored(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
-        with self._lock:
-            return self._read(level, x, y, width, height)
-
-    def _read(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
-        page = self._pages[level]
-        tall, wide = _block_shape(page)
-        across, down = math.ceil(page.imagewidth / wide), math.ceil(page.imagelength / tall)
-        # Each colour is a plane of blocks of its own where the samples are not interleaved.
-        planes = range(3 if page.planarconfig == tifffile.PLANARCONFIG.SEPARATE else 1)
-        places = {
-            (plane * down + row) * across + column: (row * tall - y, column * wide - x, plane)
-            for plane in planes
-            for row in range(y // tall, min(down, math.ceil((y + height) / tall)))
-            for column in range(x // wide, min(across, math.ceil((x + width) / wide)))
-        }
-        self._fetch(level, [index for index in places if (level, index) not in self._blocks])
-        region = np.full((height, width, 3), 255, np.uint8)
-        for index, (top, left, plane) in places.items():
-            block = self._blocks[level, index][max(0, -top) : height - top, max(0, -left) : width - left]
-            rows, columns, channels = block.shape
-            region[max(0, top) :, max(0, left) :][:rows, :columns, plane : plane + channels] = block
-        region[max(0, page.imagelength - y) :] = region[:, max(0, page.imagewidth - x) :] = 255
-        while len(self._blocks) > self._most_blocks:
-            del self._blocks[next(iter(self._blocks))]
+        stored, region = self._stored[level], np.full((height, width, 3), 255, np.uint8)
+        inside = region[: max(0, stored.height - y), : max(0, stored.width - x)]
+        height, width = inside.shape[:2]
+        for channel, page in enumerate(stored.pages if inside.size else ()):
+            places = _blocks_under(page.keyframe, x, y, width, height)
+            for index, block in self._cached(level, channel, list(places)).items():
+                top, left, plane = places[index]
+                block = block[max(0, -top) : height - top, max(0, -left) : width - left]
+                rows, columns, channels = block.shape
+                inside[max(0, top) :, max(0, left) :, channel + plane :][:rows, :columns, :channels] = block
         return region
 
     def close(self) -> None:
         self._tiff.close()
-        self._file.close()
 
-    def _fetch(self, level: int, indices: list[int]) -> None:
+    def _cached(self, level: int, channel: int, indices: list[int]) -> dict[int, np.ndarray]:
+        page = self._stored[level].pages[channel]
+        with self._lock:
+            missing = [index for index in indices if (level, channel, index) not in self._blocks]
+            for index, data, samples in self._decoded(page, missing):
+                self._blocks[level, channel, index] = self._as_rgb(page.keyframe, data, samples)
+            blocks = {index: self._blocks[level, channel, index] for index in indices}
+            while len(self._blocks) > self._most_blocks:
+                del self._blocks[next(iter(self._blocks))]
+        return blocks
+
+    def _decoded(self, page: Any, indices: list[int]) -> Iterator[tuple[int, bytes, np.ndarray | None]]:
         if not indices:
             return
-        page = self._pages[level]
         offsets, counts = ([values[index] for index in indices] for values in (page.dataoffsets, page.databytecounts))
         # Neighbouring blocks come in one read, which over a network is one request.
         for data, index in self._tiff.filehandle.read_segments(offsets, counts, indices=indices):
             try:
-                block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
+                block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.keyframe.jpegheader)[0]
+            except NotImplementedError as error:
+                raise InputError(f"Its pixels are stored in a way that cannot be read ({error}). Convert it.") from None
             except (ValueError, RuntimeError) as error:
                 raise damaged_tile(error) from error
-            block = np.empty((1, 0, 0, 0), np.uint8) if block is None else block[..., :3]
-            self._blocks[level, index] = block[0] if block.dtype == np.uint8 else (block[0] >> 8).astype(np.uint8)
+            yield index, data, None if block is None else block[0]
+
+    def _as_rgb(self, page: Any, data: bytes, block: np.ndarray | None) -> np.ndarray:
+        if block is None:  # it was never scanned
+            return np.empty((0, 0, 0), np.uint8)
+        if block.dtype != np.uint8:
+            block = np.minimum(block >> self._shift, 255).astype(np.uint8)
+        if block.shape[2] == 4:
+            return on_white(block, premultiplied=page.extrasamples[:1] != (EXTRASAMPLE.UNASSALPHA,))
+        return from_ycbcr(block) if block.shape[2] == 3 and _is_still_ycbcr(page, data) else block[..., :3]
+
+    def _significant_bits(self, stated: int) -> int:
+        """Cameras of 12 bits often claim 16. Then the fullest blocks tell, since a brightfield scan nears white."""
+        if 8 <= stated < 16:
+            return stated
+        page = self._stored[-1].pages[0]
+        fullest = np.argsort(page.databytecounts, kind="stable")[::-1]
+        spread = np.linspace(0, len(fullest) - 1, 12).astype(int)
+        blocks = self._decoded(page, sorted({*fullest[:4].tolist(), *spread.tolist()}))
+        used = max((int(block.max()).bit_length() for _, _, block in blocks if block is not None), default=16)
+        return max(8, used + used % 2)
+
+
+def suits_openslide(file: IO[bytes]) -> bool:
+    """For a generic TIFF. OpenSlide notices more damage in JPEG, but knows no OME or ImageJ metadata and no SubIFDs."""
+    try:
+        with tifffile.TiffFile(file) as tiff:
+            first = tiff.pages.first
+            return first.compression in _JPEGS and not (first.is_ome or first.is_imagej or first.subifds)
+    except _MALFORMED:
+        return True
+    finally:
+        file.seek(0)
 
 
 def _is_ndpi(file: IO[bytes]) -> bool:
@@ -108,37 +135,41 @@ def _is_ndpi(file: IO[bytes]) -> bool:
     return str(getattr(file, "path", getattr(file, "name", ""))).partition("?")[0].lower().endswith(".ndpi")
 
 
-def _pyramid(tiff: Any) -> list[Any]:
-    """The pages of the largest image, finest first."""
-    pages = [level.keyframe for level in max(tiff.series, key=lambda series: series.keyframe.size).levels]
-    if not tiff.is_ome:  # tifffile takes an Aperio file's second page for a thumbnail, even where it is a level
-        aspect = pages[0].imagelength / pages[0].imagewidth
-        tiled = (page.aspage() for page in tiff.pages if page.keyframe.is_tiled)
-        pages += [page for page in tiled if abs(page.imagelength - aspect * page.imagewidth) <= 2 + 2 * aspect]
-    by_width = {page.imagewidth: page for page in reversed(pages)}
-    return [by_width[width] for width in sorted(by_width, reverse=True)]
+def _is_still_ycbcr(page: Any, data: bytes) -> bool:
+    """The JPEG decoder always converts YCbCr, the JPEG 2000 decoder only if it is subsampled, and the others never."""
+    if data.startswith(_JPEG_2000_START):
+        return page.compression == COMPRESSION.APERIO_JP2000_YCBC and data[_CHROMA_STEP_AT] == 1
+    return page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS
 
 
 def _block_shape(page: Any) -> tuple[int, int]:
     return (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
 
 
-def _check_whole(tiff: Any) -> None:
-    ends = [np.add(page.dataoffsets, page.databytecounts).max() for page in tiff.pages]
-    if not ends or max(ends) > tiff.filehandle.size:
+def _blocks_under(page: Any, x: int, y: int, width: int, height: int) -> dict[int, tuple[int, int, int]]:
+    """From the index of each block under a region to its top and left in the region, and its first channel."""
+    tall, wide = _block_shape(page)
+    across, down = math.ceil(page.imagewidth / wide), math.ceil(page.imagelength / tall)
+    # Each colour is a plane of blocks of its own where the samples are not interleaved.
+    planes = min(3, page.samplesperpixel) if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+    return {
+        (plane * down + row) * across + column: (row * tall - y, column * wide - x, plane)
+        for plane in range(planes)
+        for row in range(y // tall, min(down, math.ceil((y + height) / tall)))
+        for column in range(x // wide, min(across, math.ceil((x + width) / wide)))
+    }
+
+
+def _check_chain(tiff: Any) -> None:
+    if not len(tiff.pages):
         raise InputError(_TRUNCATED)
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     if any(tiff.filehandle.read(tiff.tiff.offsetsize)):  # the last page found points to one more
         raise InputError(_TRUNCATED)
 
 
-def _spacing(tiff: Any, page: Any) -> float | None:
-    if tiff.is_svs:
-        stated = re.search(r"\|\s*MPP\s*=\s*([\d.]+)", page.description)
-        return float(stated[1]) if stated else None
-    if tiff.is_ome:
-        images = ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels[@PhysicalSizeX]")
-        if (pixels := next((p for p in images if p.get("SizeX") == str(page.imagewidth)), None)) is not None:
-            return float(pixels.attrib["PhysicalSizeX"]) * _MICRONS.get(pixels.get("PhysicalSizeXUnit", "µm"), 0)
-    per_unit = page.resolution[0]
-    return _MICRONS.get(page.resolutionunit, 0) / per_unit if per_unit else None
+def _check_blocks(tiff: Any, pages: list[Any]) -> None:
+    if any(np.add(page.dataoffsets, page.databytecounts).max() > tiff.filehandle.size for page in pages):
+        raise InputError(_TRUNCATED)
+    if any(math.prod(_block_shape(page.keyframe)) > _MAX_BLOCK_PIXELS for page in pages):
+        raise InputError("It is stored in one huge piece. Save it as a tiled TIFF.")
