@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.samples import png
+from support.samples import png, write_workbook
 
 import styleaugmix as sam
 
@@ -55,8 +55,9 @@ def test_a_table_reads_the_same_however_it_was_saved(
     )
     table = read(folder, text.getvalue(), encoding)
     assert [table.image(row)[0, 0, 0] for row in range(len(table))] == [0, 1, 2, 3]
-    for n, role in enumerate(["label", "domain", "slide", "mpp"], 1):
+    for n, role in enumerate(["label", "domain", "slide"], 1):
         assert table.columns[role].texts() == [row[n] for row in ROWS]
+    assert table.numbers["mpp"].tolist() == [0.5, 0.5, 0.25, 0.25]
 
 
 def test_spellings_of_one_value_are_one_value(folder):
@@ -68,9 +69,9 @@ def test_spellings_of_one_value_are_one_value(folder):
 
 
 def test_a_label_that_says_it_is_missing_is_not_a_class(folder):
-    labels = ["tumour", "tumour", "Tumour.", "tumour\x00", "\uff54umour", "n/a", "NA", "#DIV/0!"]
+    labels = ["tumour", "tumour", "Tumour.", "tumour\x00", "\uff54umour", "n/a", "NA", "#DIV/0!", "<NA>", "-", "."]
     table = read(folder, "\nscans/a.png,".join(["path,label", *labels]))
-    assert table.columns["label"].texts() == ["tumour"] * 5 + [""] * 3
+    assert table.columns["label"].texts() == ["tumour"] * 5 + [""] * 6
 
 
 def test_flags_name_other_columns(folder):
@@ -94,6 +95,10 @@ def test_one_column_is_a_table(folder):
         ("path,label,Label\nscans/a.png,1,0", "two columns"),
         ("path,hospital,label\nscans/a.png,St Mary, London,1", "row 2.*more cells"),
         ('path,label\nscans/a.png,"1\nscans/c.png,0\n', "close its quote"),
+        ('path,label,notes\nscans/a.png,1,"odd\nscans/c.png,0,\n', "row 2.*close its quote"),
+        ('path,label,notes\nscans/a.png,1,"odd\nscans/c.png,0,\nscans/d.png,0,about 5"\n', "row 2.*close its quote"),
+        ('path,notes,label\nscans/a.png,"odd,1\nscans/c.png,"so" it is,0\n', "row 2.*close its quote"),
+        ("path,mpp\nscans/a.png,0.5\nscans/c.png,fine", "row 3.*mpp 'fine'"),
         ("path,label\n", "no rows"),
         ("", "no image column"),
     ],
@@ -101,3 +106,38 @@ def test_one_column_is_a_table(folder):
 def test_an_unclear_table_is_refused_with_its_cause(folder, text, cause):
     with pytest.raises(sam.InputError, match=cause):
         read(folder, text)
+
+
+def test_line_breaks_in_a_heading_or_a_note_are_read(folder):
+    table = read(folder, 'path,"Patient\nID",notes\nscans/a.png,p1,"dark, torn\nand old, too"\nscans/c.png,p2,\n')
+    assert table.columns["patient"].texts() == ["p1", "p2"] and table.where(1).endswith("row 5)")
+
+
+def test_numbers_are_read_however_they_were_typed(folder):
+    table = read(folder, "path;MPP;x_coord;Y\nscans/a.png;0,25;1e3;7\nscans/c.png;0.5 µm;-2;\nscans/d.png;n/a;0;8.0")
+    np.testing.assert_equal(dict(table.numbers), {"mpp": [0.25, 0.5, np.nan], "x": [1000, -2, 0], "y": [7, np.nan, 8]})
+
+
+def test_a_workbook_is_a_table(folder):
+    rows = [["Spring study"], [], ["path", "label", "patient"], ["scans/a.png", 1, 12345678901], ["scans/c.png", 0, ""]]
+    write_workbook(folder / "book.xlsx", {"About": [["Read me"]], "Patches": rows}, merged="C4:C5")
+    table = sam.read_table(folder / "book.xlsx")
+    assert table.columns["label"].texts() == ["1", "0"] and table.columns["patient"].texts() == ["12345678901"] * 2
+    assert table.image(1)[0, 0, 0] == 2 and table.where(1) == "scans/c.png (book.xlsx, row 5)"
+    with pytest.raises(sam.InputError, match="sheets train, test"):
+        sam.read_table(write_workbook(folder / "book.xlsx", {"train": rows, "test": rows}))
+    (folder / "book.xlsx").write_text("path\nscans/a.png")
+    with pytest.raises(sam.InputError, match="as a workbook"):
+        sam.read_table(folder / "book.xlsx")
+
+
+def test_ids_without_an_ending_are_found_under_a_folder(folder, tmp_path):
+    for n, name in enumerate(["a.1.PNG", "deep/er/b.png", "one/twin.png", "two/twin.png"]):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(png(np.full((4, 4, 3), n, np.uint8)))
+    table = read(folder, "id,label\na.1,0\nb,1\ntwo/twin,1", images=tmp_path)
+    assert [(table.name(n), table.image(n)[0, 0, 0]) for n in range(3)] == [("a.1", 0), ("b", 1), ("two/twin", 3)]
+    with pytest.raises(sam.InputError, match=r"could be one/twin\.png, two/twin\.png"):
+        read(folder, "id\ntwin", images=tmp_path)
+    with pytest.raises(sam.InputError, match=r"does not exist, nor do 1 more: b .*--images"):
+        read(folder, "id\na.1\nb")

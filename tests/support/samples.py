@@ -1,5 +1,6 @@
 import csv
 import io
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,61 @@ def write_rows(path, rows):
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows(rows)
+    return path
+
+
+def write_workbook(path, sheets, merged=None):
+    """The least that makes an .xlsx file. `merged` is a range on its last sheet."""
+
+    def cell(place, value):
+        if isinstance(value, str):
+            return f'<c r="{place}" t="inlineStr"><is><t>{value}</t></is></c>'
+        return f'<c r="{place}"><v>{value}</v></c>'
+
+    relations = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    listed = "".join(f'<sheet name="{name}" sheetId="{n}" r:id="r{n}"/>' for n, name in enumerate(sheets, 1))
+    targets = "".join(
+        f'<Relationship Id="r{n}" Type="{relations}/worksheet" Target="worksheets/{n}.xml"/>'
+        for n in range(1, len(sheets) + 1)
+    )
+    book = f'<Relationship Id="r1" Type="{relations}/officeDocument" Target="xl/workbook.xml"/>'
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("_rels/.rels", f"<Relationships>{book}</Relationships>")
+        file.writestr("xl/workbook.xml", f'<workbook xmlns:r="{relations}"><sheets>{listed}</sheets></workbook>')
+        file.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{targets}</Relationships>")
+        for n, rows in enumerate(sheets.values(), 1):
+            body = "".join(
+                f'<row r="{y}">{"".join(cell(chr(65 + x) + str(y), value) for x, value in enumerate(row))}</row>'
+                for y, row in enumerate(rows, 1)
+            )
+            merges = f'<mergeCells><mergeCell ref="{merged}"/></mergeCells>' if merged and n == len(sheets) else ""
+            file.writestr(f"xl/worksheets/{n}.xml", f"<worksheet><sheetData>{body}</sheetData>{merges}</worksheet>")
+    return path
+
+
+def noise(seed, size=8):
+    """An image that no other seed gives."""
+    return np.random.default_rng(seed).integers(0, 256, (size, size, 3), np.uint8)
+
+
+def write_images(folder, names, first_seed=0):
+    """A different small image under each name."""
+    for seed, name in enumerate(names, first_seed):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(png(noise(seed)))
+    return folder
+
+
+def write_table(folder, count, **columns):
+    """A CSV of `count` different images. Each column is a function of the row's number."""
+    write_images(folder, names := [f"img/{n}.png" for n in range(count)])
+    rows = [{"path": name, **{key: value(n) for key, value in columns.items()}} for n, name in enumerate(names)]
+    return write_rows(folder / "table.csv", rows)
+
+
+def write_parquet(path, seeds, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.Table.from_pylist([{"image": png(noise(n)), "label": n % 2} for n in seeds]), path, **options)
     return path
 
 

@@ -1,4 +1,4 @@
-"""Which column of a user's table plays which role."""
+"""What the user says about a table's columns, and what was made of them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,32 +7,38 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ..core.errors import InputError, listing
 from ..core.settings import about
 
-# Earlier names win where a table has several.
-USUAL_NAMES = {
-    "image": ("path", "image_path", "file_path", "filepath", "image", "img", "file_name", "filename", "file",
-              "image_bytes"),
-    "label": ("label", "class", "target", "tumor", "tumour", "diagnosis"),
-    "domain": ("domain", "hospital", "center", "centre", "site"),
-    "patient": ("patient", "patient_id", "case", "case_id"),
-    "slide": ("slide", "slide_id", "wsi"),
-    "split": ("split",),
-    "mpp": ("mpp",),
-    "x": ("x",),
-    "y": ("y",),
-    "stain": (),
-}  # fmt: skip
+NO_COLUMN = "none"
+"""Given as a column's name, it says that no column plays that role."""
 
 
 def _column(role: str, what: str) -> Meta:
-    return about(f"The column with the {what}, if it has no usual name.", flag=f"--{role}-column")
+    return about(f"The column with the {what}, if that is not clear from its name.", flag=f"--{role}-column")
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Names for the columns that are not called by a usual name. Case and spacing do not matter."""
+    """How to read DATA, where its own names do not make that clear.
+
+    Case and spacing do not matter in a column's name, and `"none"` says that no column plays that role.
+
+    Args:
+        image: The column with the image, its path or its id.
+        label: The column with the label.
+        domain: The column with the hospital.
+        patient: The column with the patient.
+        slide: The column with the slide.
+        split: The column with the split.
+        mpp: The column with the microns per pixel.
+        stain: The column whose values are a translator's domains.
+        folders: The role of each level in a folder of images, such as `"domain/label"`. `*` skips a level.
+        images: The folder that holds the images which a table lists, at any depth.
+        local_ids: Each hospital numbers its own patients and slides, so an id at two hospitals is two of them.
+
+    Example:
+        `sam.read_table("labels.xlsx", sam.Columns(label="grade", images="patches"))`
+    """
 
     image: Annotated[str | None, _column("image", "image or its path")] = None
     label: Annotated[str | None, _column("label", "label")] = None
@@ -42,29 +48,20 @@ class Columns:
     split: Annotated[str | None, _column("split", "split")] = None
     mpp: Annotated[str | None, _column("mpp", "microns per pixel")] = None
     stain: str | None = None
-    """The column whose values are a translator's domains."""
     folders: Annotated[str | None, about("The role of each level in a folder of images, such as domain/label.")] = None
+    images: Annotated[str | None, about("The folder that holds the images whose ids or paths a table lists.")] = None
+    local_ids: Annotated[bool, about("Each hospital numbers its own patients and slides.")] = False
 
-    def names_for(self, role: str) -> tuple[str, ...]:
-        chosen = getattr(self, role, None)
-        return (plain_name(chosen),) if chosen else USUAL_NAMES[role]
 
-    def locate(self, header: Sequence[str], source: object) -> dict[str, int]:
-        """The position in `header` of each role that it has."""
-        names = [plain_name(name) for name in header]
-        positions = {}
-        for role in USUAL_NAMES:
-            name = next((name for name in self.names_for(role) if name in names), None)
-            if name is None and (role == "image" or getattr(self, role, None)):
-                raise InputError(
-                    f"{source} has no {role} column called {' or '.join(self.names_for(role)[:5])}. Its columns "
-                    f"are {listing(header)}. Name the right one with --{role}-column."
-                )
-            if name is not None and names.count(name) > 1:
-                raise InputError(f"{source} has two columns called {name!r}. Rename or remove one.")
-            if name is not None:
-                positions[role] = names.index(name)
-        return positions
+@dataclass(frozen=True)
+class Known:
+    """What a job already knows about its data. It settles what would be unclear, and yields to the user's flags."""
+
+    columns: Columns | None = None
+    """The columns that a run was trained with. Each is used if the source has it."""
+    classes: Sequence[str] = ()
+    domains: Sequence[object] = ()
+    """Such as the one that is held out. None among them is ignored."""
 
 
 @dataclass(frozen=True)
@@ -78,8 +75,19 @@ class Reading:
     doubts: Mapping[str, str] = field(default_factory=dict)
     """For each role that could be read in two ways, the question. It stops only a job that needs that role."""
     columns: Columns = Columns()
-    """The columns and folder levels that were used, by name."""
+    """The columns that were used, by name, for a run to remember."""
 
 
 def plain_name(name: str) -> str:
+    """A name in lower case, with one underscore between its words."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def squashed(name: str) -> str:
+    """What `PatientID`, `patient_id` and `Patient ID` have in common."""
+    return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
+
+
+def words_in(name: str) -> list[str]:
+    """The runs of letters in a name, in lower case, also where only a capital divides them."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())

@@ -10,6 +10,7 @@ import xxhash
 from PIL import Image, ImageOps
 
 from ..core.errors import InputError
+from .profiles import to_srgb
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"})
 MAX_FILE_PIXELS = 80_000_000
@@ -79,14 +80,20 @@ def decode(content: bytes, where: Callable[[], str]) -> np.ndarray:
 
 
 def pixels_of(content: bytes) -> np.ndarray:
-    """uint8 RGB, HWC. What is transparent is white, as glass is."""
+    """uint8 sRGB, HWC. What is transparent is white, as glass is."""
     with opened_image(content) as opened:
-        image = upright(opened, content)
-    if image.has_transparency_data:
-        image = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = in_srgb(upright(opened, content))
+    if image.mode == "RGBA":
         if image.getchannel("A").getextrema()[0] != 255:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        image = image.convert("RGB")
+    return np.asarray(image)
+
+
+def in_srgb(image: Image.Image) -> Image.Image:
+    """A colour image of any mode as RGB or RGBA, with its profile applied."""
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return to_srgb(image if image.mode == mode else image.convert(mode), image.info.get("icc_profile"))
 
 
 def pixel_digest(pixels: np.ndarray) -> int:

@@ -48,32 +48,41 @@ class Store(Protocol):
         """Ascending rows, divided in order into portions of about `size`."""
 
 
+@dataclass(frozen=True)
+class Listing:
+    """The cells of a table that name files."""
+
+    table: str
+    names: pa.ChunkedArray
+    lines: Sequence[int]
+
+    def where(self, row: int) -> str:
+        return f"{(self.names[int(row)].as_py() or '').strip()} ({self.table}, row {self.lines[row]})".lstrip()
+
+
 class FileStore:
     """Loose files, by paths that are absolute or start at `root`."""
 
-    def __init__(self, root: Path, paths: Sequence[str] | pa.ChunkedArray, listed_in: str = "", lines: object = ()):
+    def __init__(self, root: Path, paths: Sequence[str] | pa.ChunkedArray, listing: Listing | None = None):
         self.root = root.absolute()
         if not isinstance(paths, pa.ChunkedArray):
             for path in paths:
                 check_readable_name(path)
             paths = pa.chunked_array([paths], pa.large_string())
         self.paths: pa.Array = paths.combine_chunks()
-        self._listed_in = listed_in
-        self._lines = np.asarray(lines)
+        self._listing = listing
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def name(self, row: int) -> str:
-        return self.paths[int(row)].as_py()
+        return (self._listing.names if self._listing else self.paths)[int(row)].as_py().strip()
 
     def where(self, row: int) -> str:
-        if not self._listed_in:
-            return str(self.root / self.name(row))
-        return f"{self.name(row)} ({self._listed_in}, row {self._lines[row] if len(self._lines) else row + 1})"
+        return self._listing.where(row) if self._listing else str(self.root / self.name(row))
 
     def read(self, row: int) -> bytes:
-        return read_file(os.path.join(self.root, self.name(row)))
+        return read_file(os.path.join(self.root, self.paths[int(row)].as_py()))
 
     def files(self, rows: np.ndarray) -> list[str]:
         """The absolute path of each row."""

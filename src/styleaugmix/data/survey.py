@@ -21,7 +21,7 @@ from .stores import Portion, Store
 FINDING = np.dtype([("stamp", "<u8"), ("digest", "<u8"), ("size", "<i4", 2)])
 """What is known of one image. Its size is zero until it has been decoded."""
 
-_DECODING_RULES = 1  # raise it when `pixels_of` gives other pixels or refuses more, so that nothing stale is recalled
+_DECODING_RULES = 2  # raise it when `pixels_of` gives other pixels or refuses more, so that nothing stale is recalled
 _FEWEST_REMEMBERED = 1_000_000
 _MOST_NAMED = 100
 _FIRST_LOOK = 8

@@ -12,7 +12,7 @@ from .columns import Reading
 from .decoding import naming, pixels_of
 from .stores import Store
 from .survey import survey
-from .values import Category, numbers_in
+from .values import Category, confusable, numbers_in
 
 ROLES = ("label", "domain", "patient", "slide", "split", "mpp", "stain")
 
@@ -43,7 +43,13 @@ class Table:
         """A table of all of a store's rows, from each role's cells as they were typed."""
         columns = {role: Category.of(texts[role], role) for role in ROLES if role in texts}
         columns = {role: column for role, column in columns.items() if column.names}
-        return cls(store, np.arange(len(store)), columns, _numbers(store, texts), reading or Reading())
+        reading, numbers = reading or Reading(), _numbers(store, texts)
+        if "label" in columns and (pair := confusable(columns["label"].names)):
+            where = store.where(int(columns.pop("label").equals(pair[1]).argmax()))
+            doubt = f"The labels {pair[0]!r} and {pair[1]!r}, as at {where}, may be one class. Spell them one way."
+            reading = replace(reading, doubts={**reading.doubts, "label": doubt})
+        used = {role: origin for role, origin in reading.used.items() if role in {"image", *columns, *numbers}}
+        return cls(store, np.arange(len(store)), columns, numbers, replace(reading, used=used))
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -10,17 +10,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .columns import plain_name
+from .split_names import split_named
 
-SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    "id_val": "id_val",
-}
-_NO_VALUE = re.compile(r"(?i)n/?a|nan|null|\?|#n/a|#(div/0|value|ref|name|num|null)[!?]")
+_NO_VALUE = re.compile(
+    r"(?i)<na>|n\.?/?a\.?|nan|null|\\n|\?+|\.+|[-\u2013\u2014]+|#n/a|#(div/0|value|ref|name|num|null)[!?]"
+)
 _NUMBER = re.compile(r"(?i)'?([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,2})?) ?(?:[uμ]m(?:/px|/pixel)?|mpp|px)?")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
+_SLIDE_ENDING = re.compile(
+    r"(?<=.)(\.ome)?\.(svs|tiff?|ndpi|mrxs|scn|vm[su]|bif|svslide|czi|dcm|qptiff|btf|tf8|h5|pt)$"
+)
+_TRUTHS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "pos", "positive"), True),
+    **dict.fromkeys(("0", "false", "no", "n", "neg", "negative"), False),
+}
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,12 @@ class Category:
     @classmethod
     def of(cls, texts: pa.ChunkedArray, role: str = "") -> "Category":
         """Group cells that differ only in case, spacing or a trailing `.0`, under their commonest spelling."""
-        spellings, indices = _distinct(texts)
-        if role == "split":
-            spellings = [SPLITS.get(plain_name(name_key(text)), text) for text in spellings]
-        if role == "label":  # an id may well be `NA`, but a label that says so is missing
-            spellings = ["" if _NO_VALUE.fullmatch(text) else text for text in spellings]
+        spellings, indices = distinct_cells(texts)
+        spellings = _meant(spellings, role)
         counts: Counter[str] = Counter()
         for spelling, count in zip(spellings, np.bincount(indices).tolist(), strict=True):
             counts[spelling] += count
-        key_of = {text: name_key(text) for text in counts}
+        key_of = {text: (slide_key if role == "slide" else name_key)(text) for text in counts}
         chosen = {key_of[text]: text for text in sorted(counts, key=lambda t: (counts[t], t)) if text}
         keys = sorted(chosen, key=_natural_order)
         position = {key: code for code, key in enumerate(keys)}
@@ -76,7 +76,7 @@ class Category:
 
 def numbers_in(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell as a float, or NaN, and which cells hold something other than a number or nothing."""
-    spellings, indices = _distinct(texts)
+    spellings, indices = distinct_cells(texts)
     matches = [_NUMBER.fullmatch(text) for text in spellings]
     # No spacing is in the thousands, and positions are not typed by hand, so a comma is a decimal one.
     numbers = np.array([float(match[1].replace(",", ".")) if match else np.nan for match in matches])
@@ -84,7 +84,7 @@ def numbers_in(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     return numbers[indices], (filled & np.isnan(numbers))[indices]
 
 
-def _distinct(texts: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
+def distinct_cells(texts: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """A column's spellings, tidied, and which of them each row has."""
     encoded = pc.dictionary_encode(texts.cast(pa.large_string()).fill_null("").combine_chunks())
     return [tidy(text) for text in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
@@ -99,6 +99,36 @@ def name_key(name: object) -> str:
     """What two spellings of one name have in common."""
     text = tidy(str(name)).casefold()
     return text.removesuffix(".") or text
+
+
+def slide_key(name: object) -> str:
+    """What `slide2` and `Slide2.tif` have in common."""
+    return _SLIDE_ENDING.sub("", name_key(name))
+
+
+def truth_of(text: str) -> bool | None:
+    """Whether a cell says yes or no, if it says either."""
+    return _TRUTHS.get(name_key(text))
+
+
+def confusable(labels: Sequence[str]) -> tuple[str, str] | None:
+    """Two labels that may well be one class, such as `1` and `True`, or `non-tumor` and `non tumour`."""
+    first_with: dict[object, str] = {}
+    for label in labels:
+        key = re.sub(r"(?<=[a-z])[ _-]+(?=[a-z])|(?<=[a-z])[ _]+(?=\d)|^0+(?=\d+$)", "", name_key(label))
+        key = key.replace("tumour", "tumor")
+        if (other := first_with.setdefault(_TRUTHS.get(key, key), label)) != label:
+            return other, label
+    return None
+
+
+def _meant(spellings: list[str], role: str) -> list[str]:
+    """Splits by their own names, and the many ways to write "no value" as nothing."""
+    real = {"-"} if any(text.startswith("+") for text in spellings) else set()
+    if role != "label":
+        real |= {"NA", "na", "Na"}  # a TCGA site has that code
+    spellings = ["" if text not in real and _NO_VALUE.fullmatch(text) else text for text in spellings]
+    return [split_named(text) or text for text in spellings] if role == "split" else spellings
 
 
 def _natural_order(key: str) -> tuple[int, int, str]:

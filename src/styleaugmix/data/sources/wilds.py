@@ -1,6 +1,7 @@
 """Camelyon17-WILDS, from the official folder or the Parquet mirror, with the official four splits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pyarrow.parquet as pq
 
 from ...core.errors import InputError
 from ..columns import Columns
+from ..roles import Roles
+from ..stores import Listing
 from ..table import Table
 from ..values import Category
 from .parquet import read_parquet
@@ -18,6 +21,9 @@ from .spreadsheet import read_columns
 FOLDER = "camelyon17_v1.0"
 RELEASE_FILE = "RELEASE_v1.0.txt"
 _METADATA = ("patient", "node", "x_coord", "y_coord", "tumor", "slide", "center", "split")
+_ROLES = {"label": "tumor", "domain": "center", "x": "x_coord", "y": "y_coord"} | {
+    role: role for role in ("patient", "slide", "split")
+}
 _MIRROR = {"image", "label", "center", "image_id", "patient", "node", "slide"}
 _SPLITS = ("id_val", "test", "train", "val")
 
@@ -41,8 +47,9 @@ def read_official(folder: Path) -> Table:
     for patient, node, x, y in zip(*(texts[name].to_pylist() for name in _METADATA[:4]), strict=True):
         slide = f"patient_{patient.zfill(3)}_node_{node}"
         paths.append(f"patches/{slide}/patch_{slide}_x_{x}_y_{y}.png")
-    store = existing_files(metadata, pa.chunked_array([paths]), lines)
-    table = Table.of(store, {**texts, "label": texts["tumor"], "domain": texts["center"]})
+    store = existing_files(metadata, Listing(metadata.name, pa.chunked_array([paths]), lines))
+    roles = Roles({role: texts[name] for role, name in _ROLES.items()}, dict(_ROLES), header=list(_METADATA))
+    table = Table.of(store, roles.texts, roles.reading(Columns()))
     return _with_official_splits(table, table.columns["split"].equals(1))
 
 
@@ -68,4 +75,5 @@ def _with_official_splits(table: Table, set_aside: np.ndarray) -> Table:
     centre = table.complete("domain", "Camelyon17-WILDS")
     rules = {"val": centre.equals(1), "test": centre.equals(2), "id_val": set_aside}
     codes = np.select(list(rules.values()), [_SPLITS.index(name) for name in rules], _SPLITS.index("train"))
-    return table.with_column("split", Category(codes.astype(np.int32), _SPLITS))
+    reading = replace(table.reading, used={**table.reading.used, "split": "the official splits of Camelyon17-WILDS"})
+    return replace(table.with_column("split", Category(codes.astype(np.int32), _SPLITS)), reading=reading)
