@@ -45,8 +45,11 @@ class Table:
         columns = {role: column for role, column in columns.items() if column.names}
         reading, numbers = reading or Reading(), _numbers(store, texts)
         if "label" in columns and (pair := confusable(columns["label"].names)):
-            where = store.where(int(columns.pop("label").equals(pair[1]).argmax()))
-            doubt = f"The labels {pair[0]!r} and {pair[1]!r}, as at {where}, may be one class. Spell them one way."
+            labels = columns.pop("label")
+            rare, usual = sorted(pair, key=lambda name: labels.equals(name).sum())
+            where = store.where(int(labels.equals(rare).argmax()))
+            doubt = f"{where} has the label {rare!r}, and others have {usual!r}, which may be one class."
+            doubt += " Spell each class one way."
             reading = replace(reading, doubts={**reading.doubts, "label": doubt})
         used = {role: origin for role, origin in reading.used.items() if role in {"image", *columns, *numbers}}
         return cls(store, np.arange(len(store)), columns, numbers, replace(reading, used=used))

@@ -15,7 +15,7 @@ import python_calamine
 from ...core.errors import InputError, listing
 from ..values import tidy
 
-_WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
+_WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls"})
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt"}) | _WORKBOOK_SUFFIXES
 MAX_TABLE_BYTES = 4 << 30
 _HEADER_WITHIN_ROWS = 50
@@ -116,7 +116,7 @@ def _workbook_rows(path: Path, is_heading: Callable[[str], bool]) -> Iterator[Ro
         with python_calamine.load_workbook(path) as book:
             visible = python_calamine.SheetVisibleEnum.Visible
             names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
-            sheets = {name: _sheet_rows(book.get_sheet_by_name(name)) for name in names}
+            sheets = {name: _sheet_rows(book.get_sheet_by_name(name, load_merged_cells=True)) for name in names}
     except python_calamine.CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook ({error}). Save it again, or as CSV.") from error
     tables = [name for name, rows in sheets.items() if _header_in(rows[:_HEADER_WITHIN_ROWS], is_heading)[0]]
