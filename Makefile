@@ -28,6 +28,9 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	# AlbumentationsX installs under the name of albumentations, so it gets a folder of its own.
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(VENV)/albumentationsx \
+		albumentationsx==2.5.1 albucore==0.2.21 numkong
 	touch $@ $(VENV)/.core
 
 DATA ?= ../shared/data

@@ -3,7 +3,11 @@ import pytest
 import torch
 
 from styleaugmix.augment import baselines
+from styleaugmix.augment.macenko import macenko, macenko_reference
 from styleaugmix.augment.randaugment import randaugment
+from styleaugmix.augment.reinhard import reinhard, reinhard_reference
+from styleaugmix.core.images import as_batch
+from styleaugmix.datasets.synthetic import HOSPITALS, synthetic_patch
 from styleaugmix.translator.colours import colour_statistics
 
 
@@ -40,3 +44,25 @@ def test_randaugment_always_cuts_out_at_most_half_the_side(batch):
     result = randaugment(batch.repeat(8, 1, 1, 1))
     cut = (result == torch.tensor([125, 123, 114]).view(3, 1, 1)).all(1).sum((1, 2))
     assert cut.min() >= 1 and 30 * 30 < cut.max() <= 49 * 49
+
+
+@pytest.mark.parametrize("name", ["reinhard", "macenko"])
+def test_the_classical_normalisers_agree_with_torchstain(patches, name):
+    import torchstain
+
+    source = patches[1, :64, :64]
+    reference = synthetic_patch(HOSPITALS["violet"], True, np.random.default_rng(0), 64)
+    theirs = getattr(torchstain.normalizers, f"{name.title()}Normalizer")(backend="numpy")
+    theirs.fit(reference)
+    expected = theirs.normalize(source)
+    expected = expected[0] if name == "macenko" else expected
+    measure, move = {"reinhard": (reinhard_reference, reinhard), "macenko": (macenko_reference, macenko)}[name]
+    result = move(as_batch([source]), measure(as_batch([reference])))[0].permute(1, 2, 0).numpy()
+    assert np.abs(result.astype(int) - expected).mean() < 1.5 < 15 < np.abs(source.astype(int) - expected).mean()
+
+
+def test_macenko_leaves_glass_alone_and_does_not_let_it_spoil_its_batch(batch):
+    reference, with_glass = macenko_reference(batch), batch.clone()
+    with_glass[0], with_glass[1] = 240, 0
+    result = macenko(with_glass, reference)
+    assert torch.equal(result[:2], with_glass[:2]) and torch.equal(result[2:], macenko(batch, reference)[2:])

@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 import torch
@@ -56,39 +54,3 @@ def test_pil_and_numpy_masks_agree(patches, mode):
 def test_masks_of_another_size_are_refused(batch):
     with pytest.raises(sam.InputError, match="own height and width"):
         sam.StyleAugMix()(batch, masks=torch.zeros(8, 48, 48))
-
-
-P, Q = [0.8, 0.2], [0.4, 0.6]
-JS = (0.8 * math.log(0.8 / 0.6) + 0.2 * math.log(0.2 / 0.4) + 0.4 * math.log(0.4 / 0.6) + 0.6 * math.log(0.6 / 0.4)) / 2
-CE = [-(math.log(0.8) + math.log(0.4)) / 2, -(math.log(0.2) + math.log(0.6)) / 2]
-
-
-def test_the_loss_is_mean_cross_entropy_plus_jensen_shannon():
-    loss = sam.consistency_loss(torch.tensor([P]).log(), torch.tensor([Q]).log(), torch.tensor([0]), weight=12)
-    assert loss.item() == pytest.approx(CE[0] + 12 * JS, rel=1e-5)
-
-
-def test_per_pixel_loss_with_class_weights_and_an_ignored_index():
-    first, second = (torch.tensor([x, x, y]).log().T.reshape(1, 2, 1, 3) for x, y in ((P, [1e-6, 1]), (Q, [1, 1e-6])))
-    loss = sam.consistency_loss(
-        first, second, torch.tensor([[[0, 1, 255]]]), 2, class_weights=torch.tensor([1.0, 3.0]), ignore_index=255
-    )
-    assert loss.item() == pytest.approx((CE[0] + 3 * CE[1]) / 4 + 2 * JS, rel=1e-5)
-
-
-def test_the_loss_stays_finite_at_the_extremes():
-    logits = torch.tensor([[6e4, -6e4]], dtype=torch.float16, requires_grad=True)
-    losses = [
-        sam.consistency_loss(logits, -logits, torch.tensor([label]), weight)
-        for label, weight in ((0, 0), (0, 1000), (-100, 1))
-    ]
-    sum(losses).backward()
-    assert (losses[1] - losses[0]).item() == pytest.approx(1000 * math.log(2), rel=1e-3)
-    assert losses[2] == 0 and logits.grad.isfinite().all()
-
-
-def test_logits_that_do_not_fit_the_labels_are_refused():
-    with pytest.raises(sam.InputError, match="NxC"):
-        sam.consistency_loss(torch.zeros(4, 2), torch.zeros(4, 2), torch.zeros(4, 1, dtype=torch.long))
-    with pytest.raises(sam.InputError, match="two or more classes"):
-        sam.consistency_loss(torch.zeros(4, 1), torch.zeros(4, 1), torch.zeros(4, dtype=torch.long))

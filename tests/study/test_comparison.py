@@ -6,8 +6,9 @@ import pytest
 from support.samples import edited, read_rows, write_wilds
 
 import styleaugmix as sam
+from styleaugmix.study.comparison_report import sensitivity_and_specificity
 from styleaugmix.study.differences import PairedSet, paired_difference
-from styleaugmix.training.classifier.methods import METHODS
+from styleaugmix.training.methods import METHODS
 
 
 def test_each_domain_is_left_out_and_finished_runs_are_skipped(manifest, tmp_path):
@@ -24,12 +25,54 @@ def test_each_domain_is_left_out_and_finished_runs_are_skipped(manifest, tmp_pat
     ]
     by_seed = [100 * np.mean([float(r["auroc"]) for r in rows if r["seed"] == seed]) for seed in "01"]
     page = (tmp_path / "report.html").read_text()
+    classes, counts = second.confusions("erm")["rose"]
+    assert classes == ("normal", "tumour") and counts.sum(1).tolist() == [16, 16]
+    assert counts.trace() / 32 == pytest.approx(
+        np.mean([second.runs["rose", "erm", n].scores["test"]["accuracy"] for n in (0, 1)])
+    )
     assert len(second.runs) == 12 and f"{np.mean(by_seed):.1f} ({np.std(by_seed, ddof=1):.1f})" in page
     assert (
         "styleaugmix (compact)" in page and "resamples slides" in page and "http" not in page.replace("http-equiv", "")
     )
     with pytest.raises(sam.InputError, match="steps 4, not 5"):
         sam.compare(manifest, tmp_path, methods="erm", steps=5)
+
+
+def test_a_rerun_keeps_earlier_methods_and_uses_its_seed(manifest, tmp_path):
+    options = {"holdout": "violet", "steps": 2}
+    sam.compare(manifest, tmp_path, methods="erm", seeds=2, **options)
+    result = sam.compare(manifest, tmp_path, methods="he-jitter", seeds=1, seed=7, **options)
+    kept = {(row["method"], row["seed"]) for row in read_rows(tmp_path / "results.csv")}
+    assert kept == {("erm", "0"), ("erm", "1"), ("he-jitter", "7")}
+    assert result.first_run("he-jitter").description.settings.seed == 7
+    assert "Too few seeds" in (tmp_path / "report.html").read_text()
+
+
+def test_own_transforms_are_methods_and_a_changed_one_is_refused(manifest, tmp_path):
+    import albumentations
+
+    calls, options = [], {"holdout": "violet", "steps": 3, "batch_size": 4, "seeds": 1}
+
+    def darker(image):
+        calls.append(image.shape)
+        return image * np.random.uniform(0.5, 1) / 255
+
+    result = sam.compare(manifest, tmp_path, methods=["erm", darker, albumentations.HEStain()], **options)
+    assert result.methods == ["erm", "darker", "HEStain"] and len(calls) >= 24 and set(calls) == {(1, 3, 32, 32)}
+    assert len({run.description.checksum for run in result.runs.values()}) == 3
+    again = sam.compare(manifest, tmp_path, methods={"HEStain": albumentations.HEStain(), "darker": darker}, **options)
+    assert again.runs.keys() == result.runs.keys()
+    with pytest.raises(sam.JobError, match="transform"):
+        sam.compare(manifest, tmp_path, methods={"darker": lambda image: image // 2}, **options)
+    with pytest.raises(sam.InputError, match="1x3xHxW"):
+        sam.compare(manifest, tmp_path, methods={"smaller": lambda image: image[..., :9]}, **options)
+    with pytest.raises(sam.InputError, match="cannot be called 'erm'"):
+        sam.compare(manifest, tmp_path, methods={"erm": darker}, **options)
+
+
+def test_sensitivity_and_specificity():
+    confusion = np.array([[8, 2, 0], [1, 3, 0], [0, 0, 0]])
+    assert sensitivity_and_specificity(confusion) == [("80.0", "75.0"), ("75.0", "80.0"), ("n/a", "100.0")]
 
 
 def test_tuning_gives_each_method_the_same_trials_and_chooses_on_validation(manifest, tmp_path):

@@ -96,4 +96,6 @@ class Views(nn.Module):
         count = batch.rgb.shape[0]
         colours = self.recolour(torch.cat(warped(batch.rgb)), generator).split([count, count])
         alphas = [None, None] if batch.alpha is None else warped(batch.alpha)
-        return [batch._replace(alpha=alpha).restore(rgb) for rgb, alpha in zip(colours, alphas, strict=True)]
+        return [
+            batch._replace(alpha=alpha, hidden=None).restore(rgb) for rgb, alpha in zip(colours, alphas, strict=True)
+        ]

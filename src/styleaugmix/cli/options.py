@@ -25,6 +25,7 @@ Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler t
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace a file that this command did not write, or that has changed since.")
 ]
+LogWith = Annotated[str | None, Option(help="Also send the curves to tensorboard or wandb.")]
 Device = Annotated[str | None, Option(help="Where networks run, such as cpu or cuda:1. Default: a CUDA GPU, or cpu.")]
 
 

@@ -7,37 +7,35 @@ from typer import Option
 
 from ..data.columns import Columns
 from ..models.settings import ClassifierSettings
-from .options import Data, OutFolder, Scheduler, Translator, with_settings
+from ..study.comparison_settings import ComparisonSettings
+from .options import Data, Device, LogWith, OutFolder, Translator, with_settings
 from .output import print_table
 
 if TYPE_CHECKING:
     from ..study.results import Comparison
 
 
-def demo(out: OutFolder = Path("demo"), steps: Annotated[int, Option(min=1, help="Steps for each run.")] = 500) -> None:
+def demo(
+    out: OutFolder = Path("demo"),
+    steps: Annotated[int, Option(min=1, help="Steps for each run.")] = 500,
+    device: Device = None,
+) -> None:
     """Train with and without StyleAugMix on a synthetic sample."""
     from ..study.demo import NOTE, run_demo
 
-    comparison = run_demo(out, steps)
+    comparison = run_demo(out, steps, device)
     print(f"{NOTE}\nThe preview is {out / 'preview.png'}. Below, test is the unseen hospital.")
     _print_comparison(comparison)
 
 
-@with_settings(ClassifierSettings, columns=Columns, without=["method", "seed", "strength"])
+@with_settings(ComparisonSettings, ClassifierSettings, columns=Columns, without=["method", "strength"])
 def compare(
     data: Data,
     out: OutFolder,
-    methods: Annotated[
-        str | None, Option(help="Names, separated by commas. Default: six that suit the protocol.")
-    ] = None,
-    seeds: Annotated[int | None, Option(help="Runs for each method. Default: 3, or 10 under wilds.")] = None,
-    each_domain: Annotated[
-        bool, Option("--each-domain", help="Hold out each domain, even if there is a test split.")
-    ] = False,
-    tune: Annotated[int, Option(help="Trials of random search for each method.")] = 0,
+    methods: Annotated[str | None, Option(help="Names, separated by commas. Default: the protocol's.")] = None,
     translator: Translator = None,
-    workers: Annotated[int, Option(help="Runs at once, in local processes.")] = 1,
-    scheduler: Scheduler = None,
+    device: Device = None,
+    log_with: LogWith = None,
     **options: Any,
 ) -> None:
     """Compare methods over seeds, like the paper's Table 1."""
@@ -45,10 +43,9 @@ def compare(
     from ..study import comparison
 
     result = comparison.compare(
-        data, out, methods=methods, seeds=seeds, each_domain=each_domain,
-        tune=tune, translator=translator, workers=workers, scheduler=scheduler, **options,
-    )  # fmt: skip
-    if Hardware().is_main:
+        data, out, methods=methods, translator=translator, device=device, log_with=log_with, **options
+    )
+    if Hardware(device).is_main:
         _print_comparison(result)
 
 

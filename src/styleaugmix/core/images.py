@@ -18,6 +18,8 @@ NUMPY_WHITE = {torch.empty(0, dtype=dtype).numpy().dtype: white for dtype, white
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Bicubic and Lanczos resizing overshoot at edges. Normalised images, and those in 0 to 255, lie further out.
 _FLOAT_SLACK = 0.25
+# An accelerator is asked for the range of its first float images only.
+_CHECKED_DEVICES = {"meta"}
 _NUMPY_TYPES = frozenset(map(np.dtype, ("uint8", "uint16", "float16", "float32", "float64")))
 _GREY = "The image is grey, so it has no stain to change. Pass the RGB original."
 
@@ -26,8 +28,18 @@ class Batch(NamedTuple):
     """The colour channels of the caller's images as NCHW, and what it takes to give them back."""
 
     rgb: Tensor
+    """Transparent pixels are black here, which restaining takes for padding."""
     alpha: Tensor | None
     original: Any
+    hidden: Tensor | None = None
+    """The colours that transparent pixels had."""
+
+    @property
+    def on_white(self) -> Tensor:
+        """The images as they look on glass, which is how a network should see them."""
+        if self.alpha is None:
+            return self.rgb
+        return from_unit(1 - (1 - to_unit(self.rgb)) * to_unit(self.alpha), self.rgb.dtype)
 
     @property
     def is_batch(self) -> bool:
@@ -35,6 +47,8 @@ class Batch(NamedTuple):
 
     def restore(self, rgb: Tensor) -> Any:
         """Return new colour channels, of the same dtype, in the caller's type and shape."""
+        if self.alpha is not None and self.hidden is not None:
+            rgb = torch.where(self.alpha == 0, self.hidden, rgb)
         pixels = rgb if self.alpha is None else torch.cat([rgb, self.alpha], 1)
         original = self.original
         if isinstance(original, Tensor):
@@ -69,7 +83,9 @@ def unpack(images: Any) -> Batch:
     rgb, alpha = (pixels, None) if pixels.shape[1] == 3 else (pixels[:, :3], pixels[:, 3:])
     if rgb.is_floating_point() and rgb.shape[0]:
         rgb = within_range(rgb)
-    return Batch(rgb, alpha, images)
+    if alpha is None:
+        return Batch(rgb, None, images)
+    return Batch(torch.where(alpha == 0, rgb.new_zeros(()), rgb), alpha, images, hidden=rgb)
 
 
 def in_class_of(original: Tensor, values: Tensor) -> Any:
@@ -120,15 +136,23 @@ def _check_shape(shape: tuple[int, ...], channel_axis: int, rule: str) -> None:
 
 def within_range(rgb: Tensor) -> Tensor:
     """Float NCHW images, clipped where they overshoot 0 to 1 a little, and refused where they lie further out."""
+    if torch.compiler.is_exporting():
+        return rgb
     # In memory order, the reduction is vectorised.
     ordered = rgb.detach() if rgb.is_contiguous() else rgb.detach().permute(0, 2, 3, 1)
-    low, high = (bound.item() for bound in torch.aminmax(ordered))
+    bounds = torch.aminmax(ordered)
+    if torch.compiler.is_compiling() or rgb.device.type in _CHECKED_DEVICES:
+        # An error would need the host to wait for the values. NaN is as hard to miss.
+        return torch.where((bounds.min >= -_FLOAT_SLACK) & (bounds.max <= 1 + _FLOAT_SLACK), rgb.clamp(0, 1), torch.nan)
+    low, high = (bound.item() for bound in bounds)
     if not (low >= -_FLOAT_SLACK and high <= 1 + _FLOAT_SLACK):
         if low < -_FLOAT_SLACK:
-            remedy = "Restain first, and normalise afterwards."
+            remedy = "Pass them before they are normalised, and normalise afterwards."
         else:
             remedy = "Divide by 255, or pass uint8." if high > 1 else "Remove the NaN values."
         raise InputError(f"Float images must lie in 0 to 1, but these span {low:.3g} to {high:.3g}. {remedy}")
+    if not rgb.is_cpu:
+        _CHECKED_DEVICES.add(rgb.device.type)
     return rgb if low >= 0 and high <= 1 else rgb.clamp(0, 1)
 
 

@@ -7,7 +7,7 @@ numerical library.
 import inspect
 import os
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, Field, dataclass, fields, replace
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
@@ -52,13 +52,15 @@ def settings_in(schema: type) -> list[Setting]:
     return [setting for field in fields(schema) if (setting := _described(field))]
 
 
-def lists_settings(*schemas: type) -> Callable[[Function], Function]:
+def lists_settings(*schemas: type, without: Collection[str] = ()) -> Callable[[Function], Function]:
     """Show each setting in place of `**options`, in a function's signature and under its docstring's `Args`."""
 
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
         own = {name: p for name, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
-        settings = {s.name: s for schema in schemas for s in settings_in(schema) if s.name not in own}.values()
+        settings = {
+            s.name: s for schema in schemas for s in settings_in(schema) if s.name not in [*own, *without]
+        }.values()
         added = [
             inspect.Parameter(s.name, inspect.Parameter.KEYWORD_ONLY, default=s.default, annotation=s.kind)
             for s in settings

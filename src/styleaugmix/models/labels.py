@@ -1,12 +1,12 @@
 """A table's labels as a classifier's class numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..core.errors import InputError, listing
 from ..data.table import Table
-from .classifier import MAX_CLASSES
+from .run_description import MAX_CLASSES
 
 
 def class_numbers(table: Table, classes: Sequence[str]) -> np.ndarray:
@@ -14,7 +14,7 @@ def class_numbers(table: Table, classes: Sequence[str]) -> np.ndarray:
     return table.columns["label"].positions_in(classes) if "label" in table.columns else np.full(len(table), -1)
 
 
-def training_classes(parts: dict[str, Table]) -> tuple[str, ...]:
+def training_classes(parts: Mapping[str, Table]) -> tuple[str, ...]:
     """The classes of the training part, once every row of every part is known to have one of them."""
     classes = parts["train"].complete("label", "training").names
     if not 2 <= len(classes) <= MAX_CLASSES:

@@ -14,6 +14,12 @@ def class_tallies(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(labels[right], minlength=classes), np.bincount(labels, minlength=classes)])
 
 
+def confusion_matrix(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """How many images of each class (the rows) got each answer."""
+    classes = probabilities.shape[1]
+    return np.bincount(labels * classes + probabilities.argmax(1), minlength=classes**2).reshape(classes, classes)
+
+
 def accuracy(tallies: np.ndarray) -> float:
     return float(tallies[0].sum() / tallies[1].sum())
 

@@ -10,6 +10,7 @@ from ..core.settings import CONSISTENCY_WEIGHT, Holdout, Seed, about
 SMALL_CNN = "small-cnn"
 MAX_SIDE_PX = 2048
 Side = Annotated[int, Meta(ge=16, le=MAX_SIDE_PX)]
+Adapt = Literal["lora", "head", "all"]
 Count = Annotated[int, Meta(ge=1)]
 
 
@@ -21,13 +22,24 @@ class ClassifierSettings:
     protocol: Annotated[str, about("standard, or wilds for the official Camelyon17 setting.")] = "standard"
     holdout: Holdout = None
     seed: Seed = 0
-    backbone: Annotated[str, about("small-cnn, or any timm model.", max_length=200)] = SMALL_CNN
+    backbone: Annotated[
+        str, about("small-cnn, a timm model, or a pretrained encoder's short name, id or folder.", max_length=4096)
+    ] = SMALL_CNN
     pretrained: Annotated[bool, about("Start a timm model from its pretrained weights.", default="no")] = False
+    adapt: Annotated[Adapt | None, about("What trains in an encoder: lora, head or all.", default="lora")] = None
+    input_size: Annotated[
+        Side | None, about("The side that an encoder's input is scaled to.", default="by the images' size")
+    ] = None
+    source_mpp: Annotated[
+        Annotated[float, Meta(ge=0.01, le=80)] | None, about("The spacing in microns of images whose row states none.")
+    ] = None
     size: Annotated[tuple[Side, Side], about("Scale images to this side.", default="their usual size")] = (96, 96)
     crop: Annotated[Side | None, about("Show the network only this central square.")] = None
-    steps: Annotated[Count, about("Training steps.")] = 6000
+    steps: Annotated[Count, about("Training steps. An encoder or a protocol has its own default.")] = 6000
     batch_size: Annotated[int, about("Images in a step, over all processes.", ge=2, le=65536)] = 32
-    learning_rate: Annotated[float, about("The peak learning rate.", gt=0)] = 4e-3
+    learning_rate: Annotated[float, about("The peak learning rate. Other backbones have their own default.", gt=0)] = (
+        4e-3
+    )
     weight_decay: Annotated[float, about("The weight decay.", ge=0)] = 0.05
     two_views: Annotated[bool, about("Train on two warped views of each image.")] = True
     consistency: Annotated[float, about("The weight of the Jensen-Shannon term.", ge=0)] = CONSISTENCY_WEIGHT
@@ -41,6 +53,11 @@ class ClassifierSettings:
     ] = "compact"
     translator_steps: Annotated[Count | None, about("That translator's steps.", default="its preset's")] = None
 
+    @property
+    def seen_size(self) -> tuple[int, int]:
+        """The height and width that are left after the crop."""
+        return (self.crop, self.crop) if self.crop else self.size
+
 
 class ClassifierOptions(TypedDict, total=False):
     """`ClassifierSettings` as keywords, for editors and type checkers."""
@@ -51,6 +68,9 @@ class ClassifierOptions(TypedDict, total=False):
     seed: int
     backbone: str
     pretrained: bool
+    adapt: Adapt | None
+    input_size: int | None
+    source_mpp: float | None
     size: int | tuple[int, int] | None
     crop: int | None
     steps: int

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -21,7 +22,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether the device computes in bfloat16 natively. Emulation is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def autocast(device: torch.device) -> AbstractContextManager[Any]:
@@ -83,6 +84,10 @@ class Hardware:
             self.wait()
             yield
             self.wait()
+
+    def own_rows(self, count: int) -> np.ndarray:
+        """This process's share of that many rows."""
+        return np.arange(self.rank, count, self.processes)
 
     def wait(self) -> None:
         if self.processes > 1:

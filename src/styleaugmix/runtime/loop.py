@@ -10,6 +10,7 @@ from ..core.errors import JobError
 from ..core.files import damaged
 from ..core.tensors import load_tensors, save_tensors
 from .hardware import Hardware
+from .history import History, tracking
 from .progress import progress
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -26,6 +27,8 @@ class Trainer(nn.Module):
     """Something that learns. Its saved state and its optimisers must hold all that a resume needs."""
 
     optimisers: dict[str, torch.optim.Optimizer]
+    validated: float | None = None
+    """A step that validates leaves its score here, for the history."""
 
     def step(self, step: int) -> Tensor:
         """Take step number `step`, counted from 0, and return its loss."""
@@ -36,31 +39,45 @@ class Trainer(nn.Module):
         return self.state_dict()
 
 
-def train(trainer: Trainer, hardware: Hardware, folder: Path, steps: int, seed: int, title: str) -> None:
-    """Take `trainer` to `steps` steps, from the folder's checkpoint if it has one."""
+def train(
+    trainer: Trainer, hardware: Hardware, folder: Path, steps: int, seed: int, title: str, log_with: str | None = None
+) -> None:
+    """Take `trainer` to `steps` steps, from the folder's checkpoint if it has one. `log_with` names a tracker."""
     checkpoint = folder / CHECKPOINT_FILE
-    start = _restore(trainer, checkpoint) if checkpoint.exists() else 0
+    start, saved_history = _restore(trainer, checkpoint) if checkpoint.exists() else (0, None)
     hardware.wait()
     save_at = time.monotonic() + CHECKPOINT_EVERY_S
     losses = []
-    with progress(title, steps, start, hardware.is_main) as update:
+    with (
+        tracking(log_with if hardware.is_main else None, folder) as tracker,
+        progress(title, steps, start, hardware.is_main) as update,
+    ):
+        history = History(saved_history, tracker)
         for step in range(start, steps):
             hardware.seed(seed, hardware.rank, step)
             losses.append(trainer.step(step).detach().float())
             done = step + 1
+            if trainer.validated is not None:
+                history.add(done, "validation", trainer.validated)
+                trainer.validated = None
             if done % _CHECK_EVERY_STEPS and done < steps:
                 continue
             loss = hardware.total(torch.stack(losses).mean()) / hardware.processes
             losses.clear()
             _check_finite([loss], done, folder)
+            history.add(done, "loss", loss.item())
             update(done, f"loss {loss:.3f}")
             if hardware.is_main and (began := time.monotonic()) >= save_at:
                 state = _state(trainer, done)
                 _check_finite(list(state.values()), done, folder)
-                save_tensors(checkpoint, state)
+                save_tensors(checkpoint, state | {"history": history.as_tensor()})
+                history.write_table(folder)
                 # A large model is saved less often, so that saving stays under a twentieth of the time.
                 save_at = began + max(CHECKPOINT_EVERY_S, CHECKPOINT_EVERY_S * (time.monotonic() - began))
     _check_finite(list(trainer.saved_state().values()), steps, folder)
+    if hardware.is_main:
+        history.write_table(folder)
+        history.write_plot(folder)
 
 
 def _check_finite(tensors: list[Tensor], step: int, folder: Path) -> None:
@@ -79,7 +96,8 @@ def _state(trainer: Trainer, step: int) -> dict[str, Tensor]:
     return state
 
 
-def _restore(trainer: Trainer, checkpoint: Path) -> int:
+def _restore(trainer: Trainer, checkpoint: Path) -> tuple[int, Tensor | None]:
+    """The number of steps taken, and their history."""
     state = load_tensors(checkpoint)
 
     def under(prefix: str) -> dict[str, Tensor]:
@@ -100,4 +118,4 @@ def _restore(trainer: Trainer, checkpoint: Path) -> int:
             laid_out = torch.empty_like(parameter).copy_(value) if value.shape == parameter.shape else value
             saved.setdefault(int(index), {})[field] = laid_out
         optimiser.load_state_dict({**optimiser.state_dict(), "state": saved})
-    return int(state["step"])
+    return int(state["step"]), state.get("history")

@@ -1,194 +1,182 @@
 """Methods by seeds: the paper's Table 1, on any data."""
 
-import os
-import re
-import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Unpack
 
-from ..core.errors import Error, InputError, JobError
-from ..core.seeds import derive_seed
-from ..core.settings import stated
+from ..augment.guest import TranslatorSource
+from ..core.errors import InputError
+from ..core.files import Location
+from ..core.settings import lists_settings, make_settings, stated
+from ..data.batches import Batches, usual_size
 from ..data.columns import Columns
 from ..data.sources.reading import Data, read_table
 from ..data.table import Table
 from ..models.settings import ClassifierSettings
-from ..runtime.csv_files import write_csv
-from ..runtime.executor import run_tasks
 from ..runtime.hardware import Hardware
-from ..runtime.loop import Diverged
-from ..runtime.progress import console
-from ..training.classifier.methods import METHODS, method_named
-from ..training.classifier.settings import resolve_settings
-from ..training.classifier.training import (
-    Run,
-    TranslatorSource,
-    choose_translator,
-    fit,
-    prepare_parts,
-    train_source_translator,
-)
+from ..training.classifier.fitting import train_source_translator
+from ..training.classifier.planning import Plan, plan_run, prepare_parts
+from ..training.classifier.protocols import protocol_named
+from ..training.classifier.runs import PROBABILITIES_FILE, Run, read_run
+from ..training.classifier.settings import asked_settings, why_unsuited
+from ..training.methods import Method, method_named
+from ..training.own_methods import Transform, name_of, own_method
 from ..translator.translator import Translator
 from .comparison_report import write_report
+from .comparison_settings import ComparisonOptions, ComparisonSettings
+from .folds import fold_folder, holdouts
+from .result_files import write_evaluator_files, write_results
 from .results import Comparison, RunKey
-from .tuning import trial_settings
+from .running import run_all
+from .tuning import tuned
 
-Key = TypeVar("Key")
-
-DEFAULT_METHODS = {
-    "standard": ("erm", "randaugment", "he-jitter", "he-jitter-unit", "grayscale", "colour-stats", "styleaugmix"),
-    "wilds": ("erm", "fish", "randaugment", "he-jitter", "styleaugmix-source", "styleaugmix"),
-}
-# A Dask worker runs tasks in threads, which would share PyTorch's random generator.
-_ONE_RUN_AT_A_TIME = threading.Lock()
+Methods = str | Transform | Sequence[str | Transform] | Mapping[str, str | Transform | None]
+Folds = Mapping[str | None, Mapping[str, Table]]
+Plans = dict[tuple[str | None, str], Plan]
 
 
-@dataclass(frozen=True)
-class _Task:
-    parts: dict[str, Table]
-    folder: Path
-    settings: ClassifierSettings
-    translator: Translator | None
-
-
+@lists_settings(ComparisonSettings, ClassifierSettings, without=["method"])
 def compare(
     data: Data,
-    out: str | os.PathLike[str],
+    out: Location,
     *,
-    methods: str | Sequence[str] | None = None,
-    seeds: int | None = None,
-    holdout: str | None = None,
-    each_domain: bool = False,
-    tune: int = 0,
+    methods: Methods | None = None,
     translator: TranslatorSource = None,
     columns: Columns | None = None,
-    workers: int = 1,
-    scheduler: str | None = None,
-    note: str = "",
-    **options: Any,
+    device: str | None = None,
+    log_with: str | None = None,
+    **options: Unpack[ComparisonOptions],
 ) -> Comparison:
-    """Train every method with every seed, skipping finished runs, and write results.csv and report.html.
+    """Train every method with every seed, and write results.csv and report.html.
 
-    The test set is `holdout`, or else the data's own test split, or else each domain in turn. `tune` gives
-    every method that many trials on the validation data. `options` go to every run, as in `train_classifier`.
-    `note` is shown at the top of the report.
+    The test set is `holdout`, or else the data's own test split, or else each hospital in turn. A rerun may add
+    methods and seeds, and keeps the earlier ones.
+
+    Args:
+        data: Labelled images, in any form that `read_table` takes.
+        out: The folder to write.
+        methods: Methods' names, and your own transforms; a dict gives those names. A transform is one of
+            albumentations, or takes and returns a uint8 tensor of 1x3xHxW. Default: the protocol's.
+        translator: A folder, a Hugging Face repo id or a `Translator`. Default: the shipped one.
+        columns: The names of columns and folder levels that have no usual name.
+        device: Where to train, such as `cpu` or `cuda:1`. Default: a CUDA GPU, or the CPU.
+        log_with: `tensorboard` or `wandb`, to send the curves there too.
+        **options: The fields of `ComparisonSettings`, and those of `ClassifierSettings` for every run.
+
+    Returns:
+        Every run in the folder, and the figures drawn from them.
+
+    Example:
+        result = compare("patches.csv", "comparison", methods=["styleaugmix", albumentations.HEStain()])
+        print(result.difference("styleaugmix", "HEStain"))
     """
-    out, table, hardware = Path(out).absolute(), read_table(data, columns), Hardware()
-    options = stated(options)
-    wilds = options.get("protocol") == "wilds"
-    seeds = seeds if seeds is not None else 10 if wilds else 3
-    if seeds < 1 or tune < 0:
-        raise InputError("--seeds must be at least 1, and --tune at least 0.")
-    if hardware.processes > 1 and (scheduler or workers > 1):
-        raise InputError("Use `accelerate launch`, or --workers and --scheduler, but not both.")
-    names = _method_names(methods or DEFAULT_METHODS["wilds" if wilds else "standard"])
-    folds = {fold: prepare_parts(table, fold) for fold in _holdouts(table, holdout, each_domain)}
-    skipped = {}
-    if "fish" in names and len(names) > 1 and any(len(parts["train"].values("domain")) < 2 for parts in folds.values()):
-        skipped["fish"] = "FISH needs at least two training domains, and this data has fewer."
-        names.remove("fish")
+    out, hardware = Path(out).absolute(), Hardware(device)
+    settings, run_options, first_seed = _sorted_options(options, hardware)
+    asked = asked_settings(run_options)
+    protocol = protocol_named(asked.protocol)
+    seeds = range(first_seed, first_seed + (settings.seeds or protocol.seeds))
 
-    # Every mistake is found here, before anything trains.
-    given = Translator.load(translator)
-    plans = {}
+    table, restainer = read_table(data, columns).surveyed(), Translator.load(translator)
+    folds = {fold: prepare_parts(table, fold) for fold in holdouts(table, asked.holdout, settings.each_domain)}
+    chosen, skipped = _suited(_methods_of(methods, folds) if methods else protocol.compared, folds)
+    plans: Plans = {}
     for fold, parts in folds.items():
-        for name in names:
-            settings = resolve_settings(options | {"method": name, "holdout": fold}, parts["train"])
-            folder = out / "runs" / _folder_name(fold) / name
-            plans[fold, name] = _Task(parts, folder, settings, choose_translator(settings, given, parts))
+        for method in chosen:
+            folder = fold_folder(out, fold) / method.name
+            plan = plan_run(parts, folder, method, restainer, run_options | {"holdout": fold})
+            plans[fold, method.name] = replace(plan, device=device, log_with=log_with)
 
     # Methods and seeds are not among the fixed settings, so a rerun may add more.
     job = {
-        **options,
+        **{name: value for name, value in run_options.items() if name != "holdout"},
         "holdouts": list(folds),
-        "tune": tune,
+        "tune": settings.tune,
         "data": table.fingerprint(),
-        "translator": given.description.checksum,
+        "translator": restainer.description.checksum,
     }
-    with hardware.job(out, "compare", job):
-        for place, plan in plans.items():
-            if METHODS[plan.settings.method].translator == "source":  # one translator serves every seed
-                own = train_source_translator(plan.parts["train"], plan.folder / "translator", plan.settings)
-                plans[place] = replace(plan, translator=own)
-        trials = {
-            (place, n): replace(plan, folder=plan.folder / f"trial-{n}", settings=trial_settings(plan.settings, n))
-            for place, plan in plans.items()
-            for n in range(tune)
-        }
-        tried = _run_all(trials, workers, scheduler)
-        tasks = {}
-        for place, plan in plans.items():
-            # A trial that diverged is simply not chosen.
-            scores = {
-                n: run.description.validation_score for n in range(tune) if isinstance(run := tried[place, n], Run)
-            }
-            _raise_failures(
-                {key: run for key, run in tried.items() if key[0] == place and not isinstance(run, Diverged)}
-            )
-            best = trial_settings(plan.settings, max(scores, key=scores.__getitem__, default=0))
-            for seed in range(seeds):
-                tasks[RunKey(*place, seed)] = replace(
-                    plan, folder=plan.folder / f"seed-{seed}", settings=replace(best, seed=seed)
-                )
-        comparison = Comparison(out, folds, _raise_failures(_run_all(tasks, workers, scheduler)), skipped, tune)
+    with hardware.job(out, "compare", job, scraps=["runs/*/seed-*/translator/*"]):
+        plans = tuned(_with_source_translators(plans), settings)
+        runs = run_all(_for_each_seed(plans, seeds), settings)
+        comparison = Comparison(out, folds, runs | _earlier_runs(out, folds, runs), skipped, settings.tune)
         if hardware.is_main:
-            write_csv(out / "results.csv", list(comparison.rows[0]), (list(row.values()) for row in comparison.rows))
-            if wilds:
-                _write_wilds_predictions(comparison)
-            write_report(comparison, {name: plan.translator for (_, name), plan in reversed(plans.items())}, note)
+            write_results(comparison)
+            if protocol.writes_evaluator_files:
+                write_evaluator_files(comparison)
+            write_report(comparison, {name: plan for (_, name), plan in reversed(plans.items())}, settings.note)
     return comparison
 
 
-def _method_names(methods: str | Sequence[str]) -> list[str]:
-    names = [name.strip() for name in methods.split(",")] if isinstance(methods, str) else methods
-    return [name for name in dict.fromkeys(names) if method_named(name)]
+def _sorted_options(options: Mapping[str, Any], hardware: Hardware) -> tuple[ComparisonSettings, dict[str, Any], int]:
+    """The comparison's own settings, the options for every run, and the first seed."""
+    given = stated(options)
+    own = {field.name: given.pop(field.name, None) for field in fields(ComparisonSettings)}
+    settings = make_settings(ComparisonSettings, own)
+    if "method" in given:
+        raise InputError("A comparison takes `methods`, and not `method`.")
+    if hardware.processes > 1 and (settings.scheduler or settings.workers > 1):
+        raise InputError("Use `accelerate launch`, or --workers and --scheduler, but not both.")
+    first_seed = asked_settings(given).seed
+    return settings, {name: value for name, value in given.items() if name != "seed"}, first_seed
 
 
-def _holdouts(table: Table, holdout: str | None, each_domain: bool) -> Sequence[str | None]:
-    domains = table.values("domain")
-    if each_domain and (holdout is not None or len(domains) < 2):
-        raise InputError("--each-domain needs two or more domains, and no --holdout.")
-    if holdout is not None:
-        return [str(holdout)]
-    return domains if each_domain or (len(domains) > 1 and "test" not in table.values("split")) else [None]
+def _methods_of(methods: Methods, folds: Folds) -> list[Method]:
+    if isinstance(methods, Mapping):
+        named = [(name, name if method is None else method) for name, method in methods.items()]
+    else:
+        listed = methods.split(",") if isinstance(methods, str) else [methods] if callable(methods) else methods
+        named = [(each if isinstance(each, str) else name_of(each), each) for each in dict.fromkeys(listed)]
+    train = next(iter(folds.values()))["train"]
+    chosen = [
+        method_named(method.strip())
+        if isinstance(method, str)
+        else own_method(name, method, Batches(train, usual_size(train))[train.spread(4)])
+        for name, method in named
+    ]
+    if len({method.name.casefold() for method in chosen}) < len(set(chosen)):
+        raise InputError("Two transforms have one name. Name them in a dict, as in methods={'mine': transform}.")
+    return list(dict.fromkeys(chosen))
 
 
-def _folder_name(holdout: str | None) -> str:
-    if holdout is None:
-        return "fixed-split"
-    safe = re.sub(r"[^\w-]", "_", holdout)[:40]
-    return f"without-{safe}" if safe == holdout else f"without-{safe}-{derive_seed(holdout) % 2**24:06x}"
+def _suited(methods: Sequence[Method], folds: Folds) -> tuple[Sequence[Method], dict[str, str]]:
+    """The methods that can run on every fold, and why each other cannot. If none can, planning says why."""
+    reasons = {
+        method.name: reason
+        for method in methods
+        for parts in folds.values()
+        if (reason := why_unsuited(method, parts["train"]))
+    }
+    return [method for method in methods if method.name not in reasons] or methods, reasons
 
 
-def _run(task: _Task) -> Run:
-    with _ONE_RUN_AT_A_TIME:
-        return fit(task.parts, task.folder, task.settings, task.translator)
+def _with_source_translators(plans: Plans) -> Plans:
+    """One translator of the training rows serves every trial and seed."""
+    return {
+        key: replace(plan, translator=train_source_translator(plan)) if plan.method.translator == "source" else plan
+        for key, plan in plans.items()
+    }
 
 
-def _run_all(tasks: dict[Key, _Task], workers: int, scheduler: str | None) -> dict[Key, Run | Error]:
-    outcomes = {}
-    for task, outcome in run_tasks(_run, list(tasks.values()), workers, scheduler):
-        outcomes[task.folder] = outcome
-        state = "failed" if isinstance(outcome, Error) else "done"
-        console.print(f"{len(outcomes)}/{len(tasks)} {'/'.join(task.folder.parts[-3:])} {state}")
-    return {key: outcomes[task.folder] for key, task in tasks.items()}
+def _for_each_seed(plans: Plans, seeds: range) -> dict[RunKey, Plan]:
+    return {
+        RunKey(*key, seed): replace(
+            plan, folder=plan.folder / f"seed-{seed}", settings=replace(plan.settings, seed=seed)
+        )
+        for key, plan in plans.items()
+        for seed in seeds
+    }
 
 
-def _raise_failures(outcomes: dict[Key, Run | Error]) -> dict[Key, Run]:
-    if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, Error)]:
-        raise JobError(
-            f"{len(failures)} of {len(outcomes)} runs failed; the others are kept. {failures[0]}"
-        ) from failures[0]
-    return outcomes  # type: ignore[return-value]
+def _earlier_runs(out: Path, folds: Folds, asked: Mapping[RunKey, Run]) -> dict[RunKey, Run]:
+    """Other methods and seeds that the folder holds, where they are finished for every fold."""
 
+    def finished_in(fold: str | None) -> set[tuple[str, int]]:
+        folders = (file.parent for file in fold_folder(out, fold).glob(f"*/seed-*/{PROBABILITIES_FILE}"))
+        return {(folder.parent.name, int(folder.name.removeprefix("seed-"))) for folder in folders}
 
-def _write_wilds_predictions(comparison: Comparison) -> None:
-    """The files that WILDS' `evaluate.py` reads: one label to a line, in the order of metadata.csv."""
-    colon = "-" if os.name == "nt" else ":"  # which Windows forbids in a name
-    for key, run in comparison.runs.items():
-        for split, probabilities in run.probabilities.items() if key.holdout is None else ():
-            name = f"camelyon17_split:{split}_seed:{key.seed}_epoch:best_pred.csv".replace(":", colon)
-            rows = ([run.description.classes[number]] for number in probabilities.argmax(1))
-            write_csv(comparison.folder / "wilds" / key.method / name, None, rows)
+    keys = (RunKey(fold, *each) for fold in folds for each in sorted(set.intersection(*map(finished_in, folds))))
+    return {
+        key: read_run(fold_folder(out, key.holdout) / key.method / f"seed-{key.seed}", folds[key.holdout])
+        for key in keys
+        if key not in asked
+    }

@@ -1,18 +1,20 @@
 """The page that a comparison ends with."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
 from ..data.batches import Batches
-from ..models.metrics import METRICS
-from ..training.classifier.methods import METHODS
-from ..training.classifier.trainer import augmented
-from ..translator.translator import Translator
+from ..training.classifier.images import augmented
+from ..training.classifier.planning import Plan
+from ..training.methods import METHODS, STYLEAUGMIX
 from .pages import write_page
 from .results import Comparison
 
 REPORT_FILE = "report.html"
+PART_TITLES = {"id_val": "Training hospitals", "val": "Validation set", "test": "Test set"}
 _SAMPLES = 8
 
 
@@ -23,46 +25,60 @@ def mean_and_spread(scores: np.ndarray) -> str:
     return f"{100 * scores.mean():.1f}" + (f" ({100 * scores.std(ddof=1):.1f})" if len(scores) > 1 else "")
 
 
-def write_report(comparison: Comparison, translators: dict[str, Translator | None], note: str) -> None:
+def write_report(comparison: Comparison, plans: Mapping[str, Plan], note: str) -> None:
+    """`plans` has one for each method of this call. An earlier call's methods get no pictures."""
     methods = comparison.methods
-    reference = "styleaugmix" if "styleaugmix" in methods else methods[-1]
+    reference = STYLEAUGMIX.name if STYLEAUGMIX.name in methods else methods[-1]
     train = next(iter(comparison.folds.values()))["train"]
     originals = Batches(train, comparison.first_run(reference).description.settings.size)[train.spread(_SAMPLES)]
+    unseen = {"test": "Unseen hospital"} if None not in comparison.folds else {}
     write_page(
         comparison.folder / REPORT_FILE,
         "comparison.html",
         comparison=comparison,
         note=note,
-        metrics=METRICS,
-        summaries={name: METHODS[name].summary for name in methods},
+        parts=PART_TITLES | unseen,
+        summaries={name: METHODS[name].summary if name in METHODS else "Your own transform" for name in methods},
         mean_and_spread=mean_and_spread,
+        sensitivity_and_specificity=sensitivity_and_specificity,
         reference=reference,
         differences={name: comparison.difference(reference, name) for name in methods if name != reference},
-        figure=_figure(comparison),
+        figure=_figure(comparison, PART_TITLES | unseen),
         originals=originals.permute(0, 2, 3, 1).numpy(),
-        samples={name: _samples(comparison, name, originals, translators[name]) for name in methods},
+        samples={name: _samples(comparison, plans[name], originals) for name in methods if name in plans},
     )
 
 
-def _samples(comparison: Comparison, method: str, images: torch.Tensor, translator: Translator | None) -> np.ndarray:
+def sensitivity_and_specificity(confusion: np.ndarray) -> list[tuple[str, str]]:
+    """For each class against the rest, in percent."""
+    right, present, called = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    others = confusion.sum() - present
+
+    def percent(part: float, whole: float) -> str:
+        return f"{100 * part / whole:.1f}" if whole > 1e-9 else "n/a"
+
+    return list(zip(map(percent, right, present), map(percent, others - (called - right), others), strict=True))
+
+
+def _samples(comparison: Comparison, plan: Plan, images: torch.Tensor) -> np.ndarray:
+    run = comparison.first_run(plan.method.name).description
+    views = plan.method.views(run.settings.strength, plan.translator, run.settings.crop).cpu()
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        views = augmented(images, comparison.first_run(method).description.settings, translator and translator.cpu())
-    return views[: len(images)].permute(0, 2, 3, 1).numpy()
+        return augmented(images, views, run)[: len(images)].permute(0, 2, 3, 1).numpy()
 
 
-def _figure(comparison: Comparison) -> Figure:
+def _figure(comparison: Comparison, parts: Mapping[str, str]) -> Figure:
     methods, splits = comparison.methods, comparison.splits
     figure = Figure((9, 1.2 + 0.4 * len(methods)), layout="constrained")
-    for axes, split in zip(
-        figure.subplots(1, len(splits), sharex=True, sharey=True, squeeze=False)[0], splits, strict=True
-    ):
+    panels = figure.subplots(1, len(splits), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, split in zip(panels, splits, strict=True):
         for row, method in enumerate(methods):
             scores = 100 * comparison.by_seed(method, split)
-            colour = "#8e2f8e" if method.startswith("styleaugmix") else "#556"
+            colour = "#8e2f8e" if comparison.first_run(method).description.translator_preset else "#556"
             axes.plot(scores, [row] * len(scores), "o", color=colour, alpha=0.45)
             axes.plot(scores.mean(), row, "|", color=colour, markersize=18, markeredgewidth=2)
-        axes.set(title=split, xlabel="balanced accuracy (%)", ylim=(len(methods) - 0.5, -0.5))
+        axes.set(title=parts[split], xlabel="balanced accuracy (%)", ylim=(len(methods) - 0.5, -0.5))
         axes.set_yticks(range(len(methods)), [comparison.title(method) for method in methods])
         axes.grid(axis="x", alpha=0.3)
     return figure

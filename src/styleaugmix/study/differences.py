@@ -22,12 +22,21 @@ class PairedSet:
 
 @dataclass(frozen=True)
 class Difference:
+    """A paired difference between two methods' scores.
+
+    Attributes:
+        mean: The first method's score less the second's.
+        margin: Half the width of the 95% interval. Infinite where there is only one slide to resample.
+        seeds: How many pairs of runs it rests on.
+    """
+
     mean: float
     margin: float
-    """Half the width of the 95% interval. Infinite where there is only one slide to resample."""
+    seeds: int
 
     @property
     def within_noise(self) -> bool:
+        """Whether the interval holds 0."""
         return abs(self.mean) <= self.margin
 
 
@@ -40,7 +49,7 @@ def paired_difference(sets: Sequence[PairedSet]) -> Difference:
         units = np.arange(len(s.labels)) if s.slides is None else np.unique(s.slides, return_inverse=True)[1]
         count, gains = int(units.max()) + 1, s.gains.mean(0)
         if count < 2:
-            return Difference(float(by_seed.mean()), math.inf)
+            return Difference(float(by_seed.mean()), math.inf, len(by_seed))
         draws = (np.bincount(rng.integers(count, size=count), minlength=count)[units] for _ in range(_RESAMPLES))
         variance = np.var([_balanced(s.labels, gains, weights) for weights in draws]) * count / (count - 1)
         parts.append((variance / len(sets) ** 2, count - 1))
@@ -49,7 +58,7 @@ def paired_difference(sets: Sequence[PairedSet]) -> Difference:
     total = sum(variance for variance, _ in parts)
     # Welch and Satterthwaite's degrees of freedom widen the interval when slides or seeds are few.
     freedom = total**2 / sum(variance**2 / degrees for variance, degrees in parts) if total > 1e-20 else 1
-    return Difference(float(by_seed.mean()), float(stats.t.ppf(0.975, freedom) * math.sqrt(total)))
+    return Difference(float(by_seed.mean()), float(stats.t.ppf(0.975, freedom) * math.sqrt(total)), len(by_seed))
 
 
 def _balanced(labels: np.ndarray, gains: np.ndarray, weights: np.ndarray) -> float:

@@ -1,10 +1,9 @@
 import pytest
 import torch
 
-from styleaugmix.models.backbones import build_backbone
-from styleaugmix.models.settings import ClassifierSettings
+import styleaugmix as sam
 from styleaugmix.training.classifier.muon import Muon
-from styleaugmix.training.classifier.optimisers import build_optimisers, rate_share
+from styleaugmix.training.classifier.protocols import PROTOCOLS
 
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
@@ -32,13 +31,14 @@ def test_muon_remembers_earlier_gradients_and_stands_still_without_any():
 
 @pytest.mark.parametrize("options", [{}, {"protocol": "wilds"}, {"backbone": "resnet10t"}])
 def test_every_weight_has_exactly_one_optimiser(options):
-    settings = ClassifierSettings(**options)
-    model = build_backbone(settings.backbone, 2, (32, 32), False)
-    owned = [id(p) for o in build_optimisers(model, settings).values() for g in o.param_groups for p in g["params"]]
+    settings = sam.ClassifierSettings(**options)
+    model = sam.Classifier(sam.RunDescription(settings, ("a", "b")))
+    optimisers = PROTOCOLS[settings.protocol].optimisers(model, settings)
+    owned = [id(p) for o in optimisers.values() for g in o.param_groups for p in g["params"]]
     assert sorted(owned) == sorted(map(id, model.parameters()))
 
 
 def test_the_rate_warms_up_and_decays_except_under_wilds():
-    shares = [rate_share(ClassifierSettings(steps=1000), step) for step in (0, 49, 100, 549, 999)]
-    assert shares == pytest.approx([0.005, 0.495, 1, 0.5, 0], abs=1e-3)
-    assert rate_share(ClassifierSettings(protocol="wilds"), 0) == 1
+    shares = [PROTOCOLS["standard"].rate_share(progress) for progress in (0.0005, 0.05, 0.1, 0.55, 1)]
+    assert shares == pytest.approx([0.005, 0.5, 1, 0.5, 0])
+    assert PROTOCOLS["wilds"].rate_share(0) == 1

@@ -8,15 +8,17 @@ from sklearn.metrics import roc_auc_score
 from support.samples import edited, read_rows, write_wilds
 
 import styleaugmix as sam
+from styleaugmix.core.images import as_batch
 from styleaugmix.data.table import Table
 from styleaugmix.data.values import Category
 from styleaugmix.datasets.synthetic import HOSPITALS, synthetic_patch
 from styleaugmix.models.metrics import all_metrics
 from styleaugmix.training.classifier import trainer as classifier_trainer
-from styleaugmix.training.classifier.fish import FishTrainer, fish_update
-from styleaugmix.training.classifier.methods import METHODS
+from styleaugmix.training.classifier.fish import FishTrainer
+from styleaugmix.training.classifier.planning import prepare_parts
 from styleaugmix.training.classifier.settings import resolve_settings
-from styleaugmix.training.classifier.training import prepare_parts
+from styleaugmix.training.classifier.snapshot import Snapshot
+from styleaugmix.training.methods import METHODS
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -24,6 +26,7 @@ def test_every_method_learns_without_reading_the_held_out_hospital(manifest, tmp
     image = Table.image
 
     def guarded(table, row):
+        # The first pass checks every file before the job begins, and keeps only a digest of each.
         assert "violet" not in table.name(row) or (tmp_path / "run.json").exists()
         return image(table, row)
 
@@ -93,6 +96,10 @@ def test_the_carved_validation_shares_no_slide_or_patient_with_training(manifest
         (lambda rows: [row.update(hospital="rose") for row in rows[:64]], {"method": "fish"}, "two training domains"),
         (lambda rows: None, {"method": "mixup"}, "Choose from erm"),
         (lambda rows: None, {"backbone": "resnet17"}, "no backbone"),
+        (lambda rows: None, {"protocol": "mine"}, "Choose from standard"),
+        (lambda rows: None, {"adapt": "head"}, "for a pretrained encoder"),
+        (lambda rows: None, {"device": "abacus"}, "--device cpu"),
+        (lambda rows: None, {"log_with": "diary"}, "tensorboard, wandb"),
         (lambda rows: None, {"steps": 0}, "steps"),
         (lambda rows: None, {"size": 100_000}, "size"),
         (lambda rows: None, {"epochs": 3}, "Unknown setting 'epochs'"),
@@ -170,12 +177,13 @@ def test_metrics():
         ({"backbone": "resnet50.a1_in1k", "pretrained": True}, 2e-3),
         ({"backbone": "resnet18.tv_in1k", "pretrained": True}, 3e-4),
         ({"backbone": "vit_small_patch16_224", "pretrained": True}, 3e-4),
-        ({"backbone": "hf-hub:lab/encoder", "pretrained": True}, 3e-4),
+        ({"backbone": "hf-hub:lab/encoder", "pretrained": True}, 5e-4),
+        ({"backbone": "dinov2-small", "adapt": "all"}, 3e-5),
         ({"backbone": "resnet18", "pretrained": True, "learning_rate": 1e-5}, 1e-5),
     ],
 )
 def test_the_default_learning_rate_suits_the_weights(manifest, options, rate):
-    assert resolve_settings(options, sam.read_table(manifest)).learning_rate == rate
+    assert resolve_settings(options, METHODS["erm"], sam.read_table(manifest)).learning_rate == rate
 
 
 def test_the_wilds_protocol_at_the_real_size():
@@ -187,7 +195,7 @@ def test_the_wilds_protocol_at_the_real_size():
 
     train = Uniform(None, np.arange(len(codes)), {"domain": Category(codes, ("0", "3", "4"))})
     erm, ours, fish = (
-        resolve_settings({"protocol": "wilds", "method": name}, train) for name in ("erm", "styleaugmix", "fish")
+        resolve_settings({"protocol": "wilds"}, METHODS[name], train) for name in ("erm", "styleaugmix", "fish")
     )
     assert (erm.backbone, erm.pretrained, erm.size, erm.batch_size) == ("densenet121", False, (96, 96), 32)
     assert (erm.steps, erm.validate_every, erm.learning_rate, erm.weight_decay) == (94_520, 9452, 1e-3, 0.01)
@@ -197,11 +205,15 @@ def test_the_wilds_protocol_at_the_real_size():
 
 
 def test_the_fish_update_covers_batch_norm_statistics():
-    model, anchor = torch.nn.BatchNorm1d(1), torch.nn.BatchNorm1d(1)
+    model = torch.nn.BatchNorm1d(1)
+    anchor = Snapshot(model)
     model.weight.data.fill_(5)
     model.running_mean.fill_(-2)
-    fish_update(model, anchor, 0.25)
-    assert [(layer.weight.item(), layer.running_mean.item()) for layer in (model, anchor)] == [(2, -0.5)] * 2
+    anchor.meet(0.25)
+    assert (model.weight.item(), model.running_mean.item()) == (2, -0.5)
+    model.weight.data.fill_(9)
+    anchor.put_back()
+    assert model.weight.item() == 2
 
 
 def test_fish_visits_each_domain_then_moves_part_of_the_way(tmp_path, monkeypatch):
@@ -224,3 +236,36 @@ def test_fish_visits_each_domain_then_moves_part_of_the_way(tmp_path, monkeypatc
     assert sorted(map(tuple, visits[:3])) == [(0,), (1,), (2,)]
     start, inner_end, next_start = biases[0], biases[5], biases[6]
     assert torch.allclose(next_start, start + 0.1 * (inner_end - start)) and not torch.allclose(start, inner_end)
+
+
+def test_a_classifier_refuses_floats_in_0_to_255(run, batch):
+    classifier = sam.Classifier.load(run.folder)
+    assert torch.allclose(classifier(batch), classifier(batch / 255), atol=1e-4)
+    with pytest.raises(sam.InputError, match="Divide by 255"):
+        classifier(batch.float())
+
+
+@pytest.mark.parametrize("method", ["grayscale", "reinhard", "macenko"])
+def test_a_normalising_method_acts_at_test_time_too(manifest, tmp_path, method):
+    """One tissue in two hospitals' stains looks far more alike to the network than it is."""
+    sam.train_classifier(manifest, tmp_path, holdout="violet", method=method, steps=1)
+    pair = as_batch([synthetic_patch(HOSPITALS[name], True, np.random.default_rng(0)) for name in ("rose", "violet")])
+    seen, classifier = [], sam.Classifier.load(tmp_path)
+    classifier.network.register_forward_pre_hook(
+        lambda _, inputs: seen.extend(inputs[0] * classifier.std + classifier.mean)
+    )
+    classifier(pair)
+    if method == "grayscale":
+        assert seen[1].std(0).max() < 1e-5
+    else:
+        assert (seen[0] - seen[1]).abs().mean() < 0.3 * (pair[0] / 255 - pair[1] / 255).abs().mean()
+
+
+def test_the_curves_are_kept_and_sent_to_a_tracker(manifest, tmp_path):
+    run = sam.train_classifier(manifest, tmp_path, method="erm", steps=24, batch_size=4, log_with="tensorboard")
+    rows = read_rows(tmp_path / "history.csv")
+    assert [row["step"] for row in rows if row["loss"]] == ["10", "20", "24"]
+    scores = {int(row["step"]): float(row["validation"]) for row in rows if row["validation"]}
+    assert list(scores) == [8, 16, 24] and scores[run.description.selected_step] == run.description.validation_score
+    assert Image.open(tmp_path / "history.png").size == (900, 300)
+    assert next(tmp_path.glob("tensorboard/events.*")).read_bytes().count(b"validation") == 3

@@ -1,34 +1,27 @@
 """FISH (Shi et al. 2021): a step on each domain in turn, then only part of the way to where those led."""
 
-import copy
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...core.seeds import derive_seed
 from ...data.batches import Shuffle
 from ...data.table import Table
 from ...models.classifier import Classifier
-from .settings import fish_epoch_steps
-from .trainer import ClassifierTrainer
+from .images import ImageTrainer
+from .protocols import fish_epoch_steps
+from .snapshot import Snapshot
 
 
-def fish_update(model: nn.Module, anchor: nn.Module, step_size: float) -> None:
-    """Set both to anchor + step_size * (model - anchor), batch-norm statistics included."""
-    for now, before in zip(model.state_dict().values(), anchor.state_dict().values(), strict=True):
-        if now.is_floating_point():
-            now.copy_(before.lerp_(now, step_size))
-
-
-class FishTrainer(ClassifierTrainer):
+class FishTrainer(ImageTrainer):
     """Each inner step counts as one step, so that FISH gets the same budget as the other methods."""
 
     def __init__(self, model: Classifier, train: Table, *rest: Any) -> None:
         super().__init__(model, train, *rest)
-        self.anchor = copy.deepcopy(self.model).requires_grad_(False)
+        self.anchor = Snapshot(self.model)
         domains = train.columns["domain"].codes
         self._domains = len(train.values("domain"))
         self._epoch_steps = fish_epoch_steps(train, self.settings.batch_size)
@@ -55,11 +48,11 @@ class FishTrainer(ClassifierTrainer):
     def update(self, step: int) -> Tensor:
         taken = step - self.settings.fish_warmup
         if taken == 0:
-            self.anchor.load_state_dict(self.model.state_dict())
+            self.anchor.take()
         optimiser = self.optimisers["model"]
         if taken >= 0 and taken % self._epoch_steps == 0 and isinstance(optimiser, torch.optim.SGD):
             optimiser.state.clear()  # momentum resets with each epoch
         loss = super().update(step)
         if taken >= 0 and ((taken + 1) % self._domains == 0 or step + 1 == self.settings.steps):
-            fish_update(self.model, self.anchor, self.settings.fish_step)
+            self.anchor.meet(self.settings.fish_step)
         return loss

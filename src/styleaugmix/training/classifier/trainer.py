@@ -1,7 +1,5 @@
-"""One step of a classifier's training, and the choice of its best checkpoint."""
+"""One step of any classifier's training, and the choice of its best checkpoint."""
 
-import copy
-from collections.abc import Iterator
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,70 +8,50 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...augment.consistency import consistency_loss
-from ...augment.geometry import centre_crop, draw_warps, warp_images
-from ...data.batches import CACHE_BYTES, Batches, Shuffle
+from ...data.batches import Shuffle
 from ...data.table import Table
 from ...models.classifier import Classifier
 from ...models.labels import class_numbers
-from ...models.metrics import accuracy, balanced_accuracy, balanced_standard_error, class_tallies
-from ...models.scoring import probabilities_of
-from ...models.settings import ClassifierSettings
+from ...models.metrics import class_tallies
 from ...runtime.hardware import Hardware, place
 from ...runtime.loop import Trainer
-from ...translator.translator import Translator
-from .methods import METHODS
-from .optimisers import build_optimisers, rate_share
-
-
-def augmented(images: Tensor, settings: ClassifierSettings, translator: Translator | None) -> Tensor:
-    """What the network trains on. With two views, all the first ones come before all the second."""
-    if settings.two_views:
-        images = torch.cat(
-            [
-                warp_images(
-                    images,
-                    draw_warps(len(images), images.device, square=images.shape[2] == images.shape[3]),
-                    settings.crop,
-                )
-                for _ in range(2)
-            ]
-        )
-    elif settings.crop:
-        images = centre_crop(images, settings.crop)
-    recolour = METHODS[settings.method].recolour
-    return recolour(images, settings.strength, translator) if recolour else images  # type: ignore[arg-type]
+from .protocols import protocol_named
+from .snapshot import Snapshot
 
 
 class ClassifierTrainer(Trainer):
+    """A subclass says how rows become logits."""
+
     peak_score: Tensor
     best_score: Tensor
     best_step: Tensor
 
-    def __init__(
-        self, model: Classifier, train: Table, validation: Table, translator: Translator | None, hardware: Hardware
-    ) -> None:
+    def __init__(self, model: Classifier, train: Table, validation: Table, hardware: Hardware) -> None:
         super().__init__()
         self.settings = settings = model.description.settings
-        self.hardware = hardware
-        self.model = model
-        self.best = copy.deepcopy(model).requires_grad_(False)
+        self.hardware, self.protocol = hardware, protocol_named(settings.protocol)
+        self.model = place(model, hardware.device)
+        self.best = Snapshot(model)
+        self.optimisers = self.protocol.optimisers(model, settings)
+        self.autocast = hardware.autocast if settings.mixed_precision else nullcontext
+        self.validation = validation[hardware.own_rows(len(validation))]
         self.register_buffer("peak_score", torch.tensor(-1.0))
         self.register_buffer("best_score", torch.tensor(-1.0))
         self.register_buffer("best_step", torch.tensor(0))
-        place(self, hardware.device)
-        translator = translator and translator.to(hardware.device)
-        self._augment = lambda images: augmented(images, settings, translator)  # not a submodule, so not saved
-        self._autocast = hardware.autocast if settings.mixed_precision else nullcontext
 
-        self._batches = Batches(train, settings.size, CACHE_BYTES)
-        self._stream: Iterator[Tensor] | None = None
+        classes = model.description.classes
         self._shuffle = Shuffle(np.arange(len(train)), settings.seed)
-        self._labels = torch.from_numpy(class_numbers(train, model.description.classes))
-        self._validation = validation[np.arange(len(validation))[hardware.rank :: hardware.processes]]
+        self._labels = torch.from_numpy(class_numbers(train, classes))
+        class_weights = len(train) / self._labels.bincount(minlength=len(classes)).clamp(min=1)
+        self._class_weights = class_weights.to(hardware.device) if self.protocol.weighs_classes else None
 
-        class_weights = (len(train) / self._labels.bincount().clamp(min=1)).to(hardware.device)
-        self._class_weights = None if settings.protocol == "wilds" else class_weights
-        self.optimisers = build_optimisers(model, settings)
+    def logits(self, step: int) -> Tensor:
+        """For `own_rows(step)`. With two views, all the first ones come before all the second."""
+        raise NotImplementedError
+
+    def validation_probabilities(self) -> np.ndarray:
+        """For the rows of `validation`, which is this process's share."""
+        raise NotImplementedError
 
     def step(self, step: int) -> Tensor:
         loss = self.update(step)
@@ -85,17 +63,16 @@ class ClassifierTrainer(Trainer):
         """The rows of a step, for all processes together."""
         return self._shuffle.take(step * self.settings.batch_size, self.settings.batch_size)
 
+    def own_rows(self, step: int) -> np.ndarray:
+        return self.rows(step)[self.hardware.own_rows(self.settings.batch_size)]
+
     def validates_after(self, done: int) -> bool:
         return done % self.settings.validate_every == 0
 
     def update(self, step: int) -> Tensor:
         settings, hardware = self.settings, self.hardware
-        if self._stream is None:
-            self._stream = self._batches.ahead(map(self._own_rows, range(step, settings.steps)), hardware.device)
-        views = self._augment(next(self._stream))
-        labels = self._labels[self._own_rows(step)].to(hardware.device, non_blocking=True)
-        with self._autocast():
-            logits = self.model.logits(views)  # both views in one batch, so they share batch-norm statistics
+        logits = self.logits(step)
+        labels = self._labels[self.own_rows(step)].to(hardware.device, non_blocking=True)
         if settings.two_views:
             first, second = logits.chunk(2)
             loss = consistency_loss(first, second, labels, settings.consistency, class_weights=self._class_weights)
@@ -103,30 +80,28 @@ class ClassifierTrainer(Trainer):
             loss = F.cross_entropy(logits, labels, self._class_weights)
         loss.backward()
         hardware.average_gradients(self.model.parameters())
+        share = self.protocol.rate_share((step + 0.5) / settings.steps)
         for optimiser in self.optimisers.values():
-            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * rate_share(settings, step)
+            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * share
             optimiser.step()
             optimiser.zero_grad()
         hardware.average(buffer for buffer in self.model.buffers() if buffer.is_floating_point())
         return loss
 
-    def _own_rows(self, step: int) -> np.ndarray:
-        return self.rows(step)[self.hardware.rank :: self.hardware.processes]
+    def saved_state(self) -> dict[str, Tensor]:
+        frozen = {name for name, parameter in self.named_parameters() if not parameter.requires_grad}
+        return {name: tensor for name, tensor in self.state_dict().items() if name not in frozen}
 
     def _validate(self, done: int) -> None:
-        labels = class_numbers(self._validation, self.model.description.classes)
-        own = class_tallies(labels, probabilities_of(self.model.eval(), self._validation))
+        self.model.eval()
+        labels = class_numbers(self.validation, self.model.description.classes)
+        own = class_tallies(labels, self.validation_probabilities())
         self.model.train()
         tallies = self.hardware.total(torch.from_numpy(own).to(self.hardware.device)).cpu().numpy()
-        if self.settings.protocol == "wilds":
-            score = self.peak_score.new_tensor(accuracy(tallies))
-            chosen = score > self.peak_score  # WILDS keeps the earliest of equal scores
-        else:
-            # Under a decaying rate the latest is the best trained, so an earlier one must lead by more than noise.
-            score = self.peak_score.new_tensor(balanced_accuracy(tallies))
-            chosen = score >= self.peak_score - balanced_standard_error(tallies)
-        self.peak_score.clamp_(min=score)
-        if chosen:
-            self.best.load_state_dict(self.model.state_dict())
+        self.validated = self.protocol.score(tallies)
+        score = self.peak_score.new_tensor(self.validated)
+        if self.protocol.keeps(float(score - self.peak_score), tallies):
+            self.best.take()
             self.best_score.copy_(score)
             self.best_step.fill_(done)
+        self.peak_score.clamp_(min=score)
