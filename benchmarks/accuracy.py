@@ -17,7 +17,7 @@ import styleaugmix as sam
 from styleaugmix.runtime.executor import run_tasks
 from styleaugmix.study.comparison_report import mean_and_spread
 from styleaugmix.study.differences import PairedSet, paired_difference
-from styleaugmix.training.classifier.training import prepare_parts
+from styleaugmix.training.classifier.planning import prepare_parts
 
 OTHER = {"radboud": "utrecht", "utrecht": "radboud"}
 STRENGTHS = {

@@ -6,7 +6,10 @@ from .core.errors import Error as Error
 from .core.errors import InputError as InputError
 from .core.errors import JobError as JobError
 from .data.columns import Columns as Columns
+from .data.columns import Known as Known
+from .data.parts import DataSummary as DataSummary
 from .data.sources.reading import read_table as read_table
+from .data.sources.tile_set import TileSet as TileSet
 from .data.table import Table as Table
 from .models.classifier import Classifier as Classifier
 from .models.encoders.description import EncoderDescription as EncoderDescription
@@ -17,6 +20,7 @@ from .pipelines.export import export_onnx as export_onnx
 from .pipelines.predict import predict as predict
 from .pipelines.restain import restain_files as restain_files
 from .pipelines.tile import tile_slides as tile_slides
+from .slides.settings import TilingSettings as TilingSettings
 from .study.auditing import audit as audit
 from .study.comparison import compare as compare
 from .study.comparison_settings import ComparisonSettings as ComparisonSettings

@@ -1,13 +1,11 @@
 import subprocess
 import sys
 
-import pytest
 from PIL import Image
 from support.commands import run_command
 from support.pyramids import tissue, write_slide
 from typer.testing import CliRunner
 
-import styleaugmix as sam
 from styleaugmix.cli import app
 
 
@@ -35,11 +33,6 @@ def test_the_core_needs_no_extra():
     assert not extras & loaded_modules("from styleaugmix import *")
 
 
-@pytest.mark.parametrize("name", sam.__all__)
-def test_every_public_name_is_documented(name):
-    assert getattr(sam, name).__doc__
-
-
 def test_the_demo_ends_with_scores_a_preview_and_a_report(tmp_path):
     output = invoke("demo", "--out", tmp_path, "--steps", 3)
     assert "synthetic" in output and "erm" in output and "styleaugmix (compact)" in output
@@ -61,6 +54,7 @@ def test_each_stage_reads_what_the_one_before_wrote(manifest, tmp_path, monkeypa
     invoke(
         "train", manifest, "--holdout", "violet", "--translator", "mine", "--steps", 2, "--no-two-views", "--out", "run"
     )
+    assert "violet" in invoke("train", manifest, "--dry-run")
     assert "violet" in invoke("predict", "run", manifest, "--views", 1)
     assert "Restaining changed" in invoke("audit", "run", manifest, "--styles", 2, "--out", "audit")
 

@@ -5,26 +5,32 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.errors import listing
+from ..core.errors import InputError, listing
 from ..data.columns import Columns
 from ..models.settings import ClassifierSettings
-from .options import Data, Device, LogWith, OutFolder, Translator, with_settings
+from .options import Data, Device, LogWith, Translator, with_settings
 from .output import print_scores
 
 
 @with_settings(ClassifierSettings, columns=Columns)
 def train(
     data: Data,
-    out: OutFolder,
+    out: Annotated[Path | None, Option(help="The folder to write. The same command resumes in it.")] = None,
     translator: Translator = None,
     device: Device = None,
     log_with: LogWith = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what was understood of the data, and stop.")] = False,
     **options: Any,
 ) -> None:
     """Train a classifier on labelled images."""
+    if out is None and not dry_run:
+        raise InputError("Give the folder to write as --out.")
     from ..runtime.hardware import Hardware
     from ..training.classifier.training import train_classifier
 
+    if out is None or dry_run:
+        print(train_classifier(data, out or "", translator=translator, dry_run=True, **options))
+        return
     run = train_classifier(data, out, translator=translator, device=device, log_with=log_with, **options)
     if Hardware(device).is_main:
         print_scores("split", run.scores)

@@ -1,6 +1,7 @@
 """From a classifier and a table to class probabilities."""
 
 from contextlib import nullcontext
+from itertools import chain
 
 import numpy as np
 import torch
@@ -23,14 +24,26 @@ def probabilities_of(
     done = 0
     with progress("Predicting", len(table), show=show) as update:
         for images in Batches(table, classifier.description.settings.size).in_order(classifier.mean.device):
-            logits = fast_logits(classifier, images)
-            for _ in range(views if restain else 0):
-                logits += fast_logits(classifier, restain(images, generator=generator))  # type: ignore[misc]
-            result[done : done + len(images)] = (logits / (1 + views)).softmax(1).cpu().numpy()
+            result[done : done + len(images)] = batch_probabilities(classifier, images, restain, views, generator)
             update(done := done + len(images))
-    if not np.isfinite(result).all():
-        raise Diverged("The classifier's scores are not finite. Train in a new folder with a lower --learning-rate.")
     return result
+
+
+def batch_probabilities(
+    classifier: Classifier,
+    images: Tensor,
+    restain: Restain | None = None,
+    views: int = 0,
+    generator: torch.Generator | None = None,
+) -> np.ndarray:
+    """For uint8 NCHW images on any device, from the mean logits of each and of that many restained copies."""
+    images = images.to(classifier.mean.device, non_blocking=True)
+    copies = (restain(images, generator=generator) for _ in range(views)) if restain else ()
+    logits = torch.stack([fast_logits(classifier, each) for each in chain([images], copies)]).mean(0)
+    probabilities = logits.softmax(1).cpu().numpy()
+    if not np.isfinite(probabilities).all():
+        raise Diverged("The classifier's scores are not finite. Train in a new folder with a lower --learning-rate.")
+    return probabilities
 
 
 def fast_logits(classifier: Classifier, images: Tensor) -> Tensor:

@@ -11,12 +11,13 @@ from ..core.files import Location
 from ..core.settings import lists_settings, make_settings, stated
 from ..data.batches import Batches, usual_size
 from ..data.columns import Columns
-from ..data.sources.reading import Data, read_table
-from ..data.table import Table
+from ..data.parts import Parts
+from ..data.sources.reading import Data, input_paths
 from ..models.settings import ClassifierSettings
 from ..runtime.hardware import Hardware
+from ..runtime.progress import console
 from ..training.classifier.fitting import train_source_translator
-from ..training.classifier.planning import Plan, plan_run, prepare_parts
+from ..training.classifier.planning import Plan, plan_run, prepare_parts, read_labelled
 from ..training.classifier.protocols import protocol_named
 from ..training.classifier.runs import PROBABILITIES_FILE, Run, read_run
 from ..training.classifier.settings import asked_settings, why_unsuited
@@ -32,7 +33,7 @@ from .running import run_all
 from .tuning import tuned
 
 Methods = str | Transform | Sequence[str | Transform] | Mapping[str, str | Transform | None]
-Folds = Mapping[str | None, Mapping[str, Table]]
+Folds = Mapping[str | None, Parts]
 Plans = dict[tuple[str | None, str], Plan]
 
 
@@ -77,7 +78,7 @@ def compare(
     protocol = protocol_named(asked.protocol)
     seeds = range(first_seed, first_seed + (settings.seeds or protocol.seeds))
 
-    table, restainer = read_table(data, columns).surveyed(), Translator.load(translator)
+    table, restainer = read_labelled(data, columns, asked.holdout), Translator.load(translator)
     folds = {fold: prepare_parts(table, fold) for fold in holdouts(table, asked.holdout, settings.each_domain)}
     chosen, skipped = _suited(_methods_of(methods, folds) if methods else protocol.compared, folds)
     plans: Plans = {}
@@ -87,15 +88,18 @@ def compare(
             plan = plan_run(parts, folder, method, restainer, run_options | {"holdout": fold})
             plans[fold, method.name] = replace(plan, device=device, log_with=log_with)
 
+    if hardware.is_main:
+        console.print(f"{next(iter(plans.values())).parts.summary()}\n")
+
     # Methods and seeds are not among the fixed settings, so a rerun may add more.
     job = {
         **{name: value for name, value in run_options.items() if name != "holdout"},
         "holdouts": list(folds),
         "tune": settings.tune,
-        "data": table.fingerprint(),
+        "data": [part.fingerprint() for part in next(iter(folds.values())).values()],
         "translator": restainer.description.checksum,
     }
-    with hardware.job(out, "compare", job, scraps=["runs/*/seed-*/translator/*"]):
+    with hardware.job(out, "compare", job, inputs=input_paths(data), scraps=["runs/*/seed-*/translator/*"]):
         plans = tuned(_with_source_translators(plans), settings)
         runs = run_all(_for_each_seed(plans, seeds), settings)
         comparison = Comparison(out, folds, runs | _earlier_runs(out, folds, runs), skipped, settings.tune)

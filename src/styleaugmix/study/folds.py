@@ -11,6 +11,7 @@ from ..data.table import Table
 
 def holdouts(table: Table, holdout: str | None, each_domain: bool) -> Sequence[str | None]:
     """The named domain, or else the data's own test split as None, or else each domain in turn."""
+    table.check_settled("domain", "split")
     domains = table.values("domain")
     if each_domain and (holdout is not None or len(domains) < 2):
         raise InputError("--each-domain needs two or more domains, and no --holdout.")

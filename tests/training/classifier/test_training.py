@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -26,7 +27,6 @@ def test_every_method_learns_without_reading_the_held_out_hospital(manifest, tmp
     image = Table.image
 
     def guarded(table, row):
-        # The first pass checks every file before the job begins, and keeps only a digest of each.
         assert "violet" not in table.name(row) or (tmp_path / "run.json").exists()
         return image(table, row)
 
@@ -269,3 +269,41 @@ def test_the_curves_are_kept_and_sent_to_a_tracker(manifest, tmp_path):
     assert list(scores) == [8, 16, 24] and scores[run.description.selected_step] == run.description.validation_score
     assert Image.open(tmp_path / "history.png").size == (900, 300)
     assert next(tmp_path.glob("tensorboard/events.*")).read_bytes().count(b"validation") == 3
+
+
+def test_a_rerun_on_changed_images_is_refused_and_a_failed_start_is_not(manifest, tmp_path, monkeypatch):
+    data = shutil.copytree(manifest.parent, tmp_path / "data") / manifest.name
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(classifier_trainer.ClassifierTrainer, "step", lambda *_: (_ for _ in ()).throw(MemoryError))
+        sam.train_classifier(data, tmp_path / "run", steps=1, size=64)
+    sam.train_classifier(data, tmp_path / "run", steps=1, size=16)
+    changed = data.parent / read_rows(data)[41]["path"]
+    Image.open(changed).rotate(90).save(changed)
+    with pytest.raises(sam.InputError, match="different data"):
+        sam.train_classifier(data, tmp_path / "run", steps=1, size=16)
+
+
+def test_a_job_from_before_a_setting_existed_resumes(manifest, run, tmp_path):
+    job = shutil.copytree(run.folder, tmp_path / "run") / "job.json"
+    job.write_text(
+        json.dumps({k: v for k, v in json.loads(job.read_text()).items() if k not in ("fish_step", "adapt")})
+    )
+    assert sam.train_classifier(manifest, job.parent, holdout="violet", method="erm", steps=60).scores == run.scores
+
+
+def test_it_says_what_it_understood_and_a_dry_run_stops_there(manifest, tmp_path, capsys):
+    data = edited(manifest, tmp_path, lambda rows: [row.update(notes="") for row in rows])
+    summary = sam.train_classifier(data, tmp_path / "run", holdout="violet", dry_run=True)
+    assert summary.counts["test", "violet", "tumour"] == 16 and summary.ignored == ("notes",)
+    assert not (tmp_path / "run").exists()
+    sam.train_classifier(data, tmp_path / "run", holdout="violet", steps=1)
+    assert str(summary) in capsys.readouterr().err
+
+
+def test_a_run_records_the_spacing_that_its_network_sees(manifest, tmp_path):
+    assert sam.train_classifier(manifest, tmp_path / "run", steps=1, source_mpp=0.25, size=16).description.mpp == 0.5
+    data = edited(
+        manifest, tmp_path, lambda rows: [row.update(mpp=0.25 if n >= 64 else 1) for n, row in enumerate(rows)]
+    )
+    with pytest.raises(sam.InputError, match="covers 8 µm, and the model takes 32"):
+        sam.train_classifier(data, tmp_path / "other", holdout="violet", steps=1)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
+from ...data.seen import Seen
 from ...models.classifier import TRANSLATOR_FOLDER, Classifier
 from ...models.encoders.encoder import Encoder
 from ...models.encoders.lora import merge_lora
@@ -37,7 +38,7 @@ def fit(plan: Plan) -> Run:
     # The network is built before the folder is claimed, so that a wrong backbone leaves nothing behind.
     model = None if (folder / RUN_FILE).exists() else _untrained(plan, encoder, hardware)
     copied = [f"{TRANSLATOR_FOLDER}/*"] if plan.translator else []
-    with hardware.job(folder, "train", job, defaults=ClassifierSettings, scraps=copied):
+    with hardware.job(folder, "train", job, defaults=ClassifierSettings, inputs=plan.inputs, scraps=copied):
         if model and not (folder / RUN_FILE).exists():
             _train(model, plan, hardware)
         scored = (folder / PROBABILITIES_FILE).exists()
@@ -75,6 +76,7 @@ def _untrained(plan: Plan, encoder: Encoder | None, hardware: Hardware) -> Class
         replace(settings, backbone=encoder.description.name) if encoder else settings,
         training_classes(plan.parts),
         columns=rows.reading.columns,
+        mpp=plan.mpp,
         normalising=normalising_of(plan.method, settings, rows),
     )
     return untrained(description, encoder, rows, hardware.device)
@@ -93,6 +95,7 @@ def _train(model: Classifier, plan: Plan, hardware: Hardware) -> None:
     train(trainer, hardware, plan.folder, settings.steps, settings.seed, f"Training {method.name}", plan.log_with)
     if hardware.is_main:
         preset = translator.description.architecture.preset if method.restains and translator else None
+        Seen.of(plan.parts["train"]).save(plan.folder)
         _save_best(trainer, plan.folder, preset)
 
 

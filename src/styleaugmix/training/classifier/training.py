@@ -2,19 +2,35 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Literal, Unpack, overload
 
 from ...augment.guest import TranslatorSource
 from ...core.files import Location
 from ...core.settings import lists_settings
 from ...data.columns import Columns
-from ...data.sources.reading import Data, read_table
+from ...data.parts import DataSummary
+from ...data.sources.reading import Data, input_paths
 from ...models.settings import ClassifierOptions, ClassifierSettings
+from ...runtime.hardware import Hardware
+from ...runtime.progress import console
 from ..methods import method_named
 from .fitting import fit
-from .planning import plan_run, prepare_parts
+from .planning import plan_run, prepare_parts, read_labelled
 from .runs import Run
 from .settings import asked_settings
+
+
+@overload
+def train_classifier(
+    data: Data, out: Location, *, translator: TranslatorSource = None, columns: Columns | None = None,
+    device: str | None = None, log_with: str | None = None, dry_run: Literal[False] = False,
+    **options: Unpack[ClassifierOptions],
+) -> Run: ...  # fmt: skip
+@overload
+def train_classifier(
+    data: Data, out: Location, *, translator: TranslatorSource = None, columns: Columns | None = None,
+    dry_run: Literal[True], **options: Unpack[ClassifierOptions],
+) -> DataSummary: ...  # fmt: skip
 
 
 @lists_settings(ClassifierSettings)
@@ -26,8 +42,9 @@ def train_classifier(
     columns: Columns | None = None,
     device: str | None = None,
     log_with: str | None = None,
+    dry_run: bool = False,
     **options: Unpack[ClassifierOptions],
-) -> Run:
+) -> Run | DataSummary:
     """Train a classifier, or resume doing so, and score it on every part that it did not train on.
 
     Args:
@@ -37,10 +54,11 @@ def train_classifier(
         columns: The names of columns and folder levels that have no usual name.
         device: Where to train, such as `cpu` or `cuda:1`. Default: a CUDA GPU, or the CPU.
         log_with: `tensorboard` or `wandb`, to send the curves there too.
+        dry_run: Check the data and the settings, and stop before anything is written.
         **options: The fields of `ClassifierSettings`.
 
     Returns:
-        The finished run, with its scores.
+        The finished run, with its scores, or from a dry run what was understood of the data.
 
     Example:
         run = train_classifier("patches.csv", "run", holdout="utrecht", backbone="dinov2-small")
@@ -48,6 +66,10 @@ def train_classifier(
     """
     asked = asked_settings(options)
     method = method_named(asked.method)
-    parts = prepare_parts(read_table(data, columns), asked.holdout)
+    parts = prepare_parts(read_labelled(data, columns, asked.holdout), asked.holdout)
     plan = plan_run(parts, Path(out), method, translator, options)
-    return fit(replace(plan, device=device, log_with=log_with))
+    if dry_run:
+        return plan.parts.summary()
+    if Hardware(device).is_main:
+        console.print(f"{plan.parts.summary()}\n")
+    return fit(replace(plan, inputs=input_paths(data), device=device, log_with=log_with))
