@@ -1,5 +1,6 @@
 import hashlib
 import io
+import shutil
 import tarfile
 
 import pytest
@@ -7,6 +8,7 @@ from support.samples import write_wilds
 from support.server import FAULTS, Server
 
 import styleaugmix as sam
+from styleaugmix.data.sources.wilds import FOLDER
 from styleaugmix.datasets.camelyon17 import MIRROR_REPO, MIRROR_REVISION, fetch_camelyon17
 
 
@@ -32,8 +34,29 @@ def test_a_stopped_download_resumes(archive, tmp_path):
     with pytest.raises(sam.JobError, match="--source mirror"):
         fetch(archive, tmp_path / "out", faults=["500"], fault_rate=1)
     (tmp_path / "out" / ".archive.tar.gz.part").write_bytes(archive.read_bytes()[:1000])
-    assert fetch(archive, tmp_path / "out").requests == [("/blob", "bytes=1000-")]
+    assert fetch(archive, tmp_path / "out").requests == [("/blob", f"bytes=1000-{2 * archive.stat().st_size}")]
     assert fetch(archive, tmp_path / "out").requests == []
+    shutil.rmtree(tmp_path / "out" / FOLDER)
+    shutil.copy(archive, tmp_path / "out" / ".archive.tar.gz.part")
+    assert fetch(archive, tmp_path / "out").sent == 0 and len(sam.read_table(tmp_path / "out")) == 80
+
+
+@pytest.mark.parametrize("like", ["codalab-folder", "codalab-file"])
+@pytest.mark.parametrize("share", [0.97, 1.03])
+def test_codalab_gives_the_archive_whatever_its_exact_size_and_after_a_cut(archive, tmp_path, like, share):
+    size = round(share * archive.stat().st_size)
+    with pytest.raises(sam.JobError):
+        fetch(archive, tmp_path / "out", size, like=like, faults=["cut"], fault_rate=1)
+    (tmp_path / "out" / ".archive.tar.gz.part").write_bytes(b"from a stream that was packed differently")
+    fetch(archive, tmp_path / "out", size, like=like)
+    assert len(sam.read_table(tmp_path / "out")) == 80
+
+
+def test_unpacking_needs_no_extraction_filter(archive, tmp_path, monkeypatch):
+    for name in ("extract", "extractall"):
+        monkeypatch.delattr(tarfile.TarFile, name)
+    assert fetch(archive, tmp_path / "out").requests == [("/blob", None)]
+    assert len(sam.read_table(tmp_path / "out")) == 80
 
 
 def test_a_stub_is_called_one(archive, tmp_path):

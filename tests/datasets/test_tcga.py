@@ -11,8 +11,10 @@ from support.samples import shared
 from support.server import FAULTS, Server
 
 import styleaugmix as sam
-from styleaugmix.datasets.tcga import TcgaSample, draw_candidates
+from styleaugmix.datasets.settings import TcgaSample
+from styleaugmix.datasets.tcga import draw_candidates
 from styleaugmix.pipelines.fetch_tcga import fetch_tcga
+from styleaugmix.runtime import web
 from styleaugmix.slides.manifests import read_manifest
 from styleaugmix.slides.settings import TilingSettings
 
@@ -41,7 +43,7 @@ def made_up(tmp_path):
     slides = [
         write_slide(tmp_path / f"{n}.svs", np.roll(tissue(512), 9 * n, 0), mpp) for n, mpp in enumerate([1, 1, None])
     ]
-    with serve(records, slides, page_limit=5) as server:
+    with serve(records, slides, page_limit=5, like="gdc") as server:
         yield server
 
 
@@ -69,6 +71,35 @@ def test_a_slide_that_fails_is_replaced_and_the_manifest_repeats_the_sample(made
     assert sam.read_table(tmp_path / "out").values("domain") == ("TCGA-05", "TCGA-NA")
     sam.tile_slides(tmp_path / "out" / "manifest.txt", tmp_path / "again", tiles=4, workers=1, data_url=made_up.url)
     assert folder_contents(tmp_path / "again" / "tiles") == folder_contents(tmp_path / "out" / "tiles")
+
+
+def test_a_manifest_with_the_apis_headings_is_read_and_an_outdated_id_is_explained(made_up, tmp_path):
+    rows = [made_up.records[0], made_up.records[1] | {"file_id": "from-2020"}]
+    lines = ["\t".join(str(row[name]) for name in ("file_id", "file_name", "file_size", "md5sum")) for row in rows]
+    (tmp_path / "m.txt").write_text("\n".join(["id\tfile_name\tfile_size\tmd5sum", *lines]))
+    result = sam.tile_slides(tmp_path / "m.txt", tmp_path / "out", workers=1, data_url=made_up.url)
+    [cause] = result.failures.values()
+    assert len(result.slides) == 1 and "Data Release 31" in cause
+
+
+@pytest.mark.parametrize("healthy_requests", [0, 1, 2, 3])
+def test_an_outage_at_any_point_is_called_one(tmp_path, healthy_requests):
+    slide = write_slide(tmp_path / "a.svs", tissue(1024))
+    (tmp_path / "m.txt").write_text(f"id\tfilename\tsize\na\ta.svs\t{slide.stat().st_size}")
+    with Server({"/data/a": slide}, faults=["503"], fault_rate=1) as server:
+        server.healthy_requests = healthy_requests
+        failures = sam.tile_slides(tmp_path / "m.txt", tmp_path / "out", data_url=server.url).failures
+    assert "HTTP 503" in failures["a"] and "truncated" not in failures["a"]
+    assert len(server.requests) == healthy_requests + web.ATTEMPTS
+
+
+def test_an_outage_stops_the_job(tmp_path, monkeypatch):
+    monkeypatch.setattr(web, "ATTEMPTS", 1)
+    (tmp_path / "m.txt").write_text("id\tfilename\tsize\n" + "".join(f"{n}\t{n}.svs\t9999\n" for n in range(99)))
+    with Server({}, faults=["503"], fault_rate=1) as server:
+        for slides in (tmp_path / "m.txt", [f"{server.url}/{n}.svs" for n in range(99)]):
+            with pytest.raises(sam.JobError, match="25 slides in a row"):
+                sam.tile_slides(slides, tmp_path / "out", workers=1, data_url=server.url)
 
 
 def test_a_real_manifest_is_read():

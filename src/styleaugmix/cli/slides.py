@@ -1,11 +1,13 @@
 """`tile` and `fetch`."""
 
 import sys
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
+from ..datasets.settings import TcgaSample
 from ..slides.settings import TilingSettings
 from .options import OutFolder, Scheduler, with_settings
 from .output import print_table
@@ -32,7 +34,7 @@ def tile(
     data_url: DataUrl = None,
     **options: Any,
 ) -> None:
-    """Sample tissue tiles from slides."""
+    """Cut tissue tiles from slides: a random sample, or all of them."""
     from ..pipelines.tile import tile_slides
     from ..slides.manifests import API_URL
 
@@ -42,14 +44,9 @@ def tile(
 
 
 @fetch.command()
-@with_settings(TilingSettings, without=("all", "coords"))
+@with_settings(TcgaSample, TilingSettings, without=("all", "coords"))
 def tcga(
     out: Annotated[Path, Option(help="The folder to write. The same command resumes in it.")] = Path("tcga"),
-    slides: Annotated[int, Option(help="How many diagnostic slides to sample.")] = 1000,
-    project: Annotated[
-        list[str] | None, Option(help="Take only this project, as in TCGA-LUAD. May be repeated.")
-    ] = None,
-    exclude_project: Annotated[list[str] | None, Option(help="Leave this project out. May be repeated.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and its size, and fetch no slide.")] = False,
     workers: Annotated[int, Option(help="Local processes, each with one connection.")] = _MOST_GDC_WORKERS,
     scheduler: Scheduler = None,
@@ -59,12 +56,12 @@ def tcga(
 ) -> None:
     """Tile a seeded sample of TCGA's slides, reading only the bytes that are needed."""
     from ..core.settings import make_settings
-    from ..datasets.tcga import TcgaSample, draw_candidates, estimated_bytes
+    from ..datasets.tcga import draw_candidates, estimated_bytes
     from ..pipelines.fetch_tcga import fetch_tcga
     from ..slides.manifests import API_URL, barcode_parts
 
-    sample = make_settings(TcgaSample, {"slides": slides, "projects": project, "excluded_projects": exclude_project})
-    settings = make_settings(TilingSettings, options)
+    sample = make_settings(TcgaSample, {field.name: options.pop(field.name, None) for field in fields(TcgaSample)})
+    settings, slides = make_settings(TilingSettings, options), sample.slides
     if dry_run:
         candidates = draw_candidates(sample, settings.seed, api_url or API_URL)
         chosen = candidates[:slides]
@@ -89,7 +86,7 @@ def camelyon17(
         str, Option(help="official (a 10.7 GB archive), or mirror (Parquet on Hugging Face).")
     ] = "official",
     url: Annotated[str | None, Option(help="Another address for the archive, or for the mirror's hub.")] = None,
-    archive_bytes: Annotated[int | None, Option(min=1, help="The archive's size, if --url serves another one.")] = None,
+    archive_bytes: Annotated[int | None, Option(min=1, help="Its rough size, if --url serves another one.")] = None,
 ) -> None:
     """Download Camelyon17-WILDS."""
     from ..datasets.camelyon17 import fetch_camelyon17

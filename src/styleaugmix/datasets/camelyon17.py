@@ -4,7 +4,7 @@ import gzip
 import shutil
 import tarfile
 import zlib
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from ..core.errors import InputError, JobError
 from ..data.sources.wilds import FOLDER
@@ -12,14 +12,21 @@ from ..runtime.folder import claim
 from .downloads import download
 
 OFFICIAL_URL = "https://worksheets.codalab.org/rest/bundles/0xe45e15f39fb54e9d9e919556af67aabe/contents/blob/"
-OFFICIAL_BYTES = 10_658_709_504
+OFFICIAL_BYTES = 10_658_709_504  # which WILDS calls approximate
 MIRROR_REPO, MIRROR_REVISION = "wltjr1007/Camelyon17-WILDS", "d784d5344ba6c967f83f9f3d9b2f1e2a4d6eb78f"
 # The real archive holds PNG files, and unpacks to about 1.5 times its size.
 _MOST_EXPANSION = 20
 
 
 def fetch_camelyon17(out: Path, source: str = "official", url: str | None = None, size: int | None = None) -> None:
-    """`url` replaces the archive's address, or the mirror's hub. `size` is the archive's, in bytes."""
+    """Download Camelyon17-WILDS. The same call resumes.
+
+    Args:
+        out: The folder to write.
+        source: `official` for the archive on CodaLab, or `mirror` for the Parquet copy on Hugging Face.
+        url: Another address for the archive, or for the mirror's hub.
+        size: Roughly the archive's size in bytes, if `url` serves another one.
+    """
     if source not in ("official", "mirror"):
         raise InputError(f"There is no source {source!r}. Choose official or mirror.")
     # The source is not among the settings, so that a user can switch to the other in the same folder.
@@ -63,7 +70,15 @@ def _unpack(archive: Path, folder: Path, most_bytes: int) -> None:
             most_bytes -= member.size
             if most_bytes < 0 or not (member.isfile() or member.isdir()):
                 raise tarfile.TarError(f"{member.name} is a link, a device or far too large")
-            members.extract(member, folder, set_attrs=False, filter="data")
+            # By hand, since Python before 3.11.4 has no extraction filter.
+            name = PureWindowsPath(member.name)  # which knows both kinds of slash, and drives
+            if name.anchor or ".." in name.parts or ":" in member.name:
+                raise tarfile.TarError(f"{member.name} would lie outside the folder")
+            if content := members.extractfile(member):
+                target = folder.joinpath(*name.parts)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as file:
+                    shutil.copyfileobj(content, file)
         while stream.read(1 << 20):  # gzip checks its CRC only at the very end
             pass
 

@@ -1,25 +1,15 @@
 """A seeded sample of TCGA's diagnostic slides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated
-
-from msgspec import Meta
 
 from ..core.errors import InputError
 from ..core.seeds import derive_seed
 from ..slides.manifests import GdcFile, slide_name
 from ..slides.settings import TilingSettings
 from .gdc import list_diagnostic_slides
+from .settings import TcgaSample
 
 _OVERVIEW_SHARE, _BYTES_PER_PIXEL = 0.003, 1.0
-
-
-@dataclass(frozen=True)
-class TcgaSample:
-    slides: Annotated[int, Meta(ge=1)] = 1000
-    projects: Sequence[str] = ()
-    excluded_projects: Sequence[str] = ()
 
 
 def draw_candidates(sample: TcgaSample, seed: int, api_url: str) -> list[GdcFile]:

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from ..data.sources.tile_set import TILES_FILE, TILES_FORMAT, TileSet, slide_file
-from ..datasets.tcga import TcgaSample, draw_candidates
+from ..data.sources.tile_set import TILES_FILE, TILES_FORMAT, TileSet
+from ..datasets.settings import TcgaSample
+from ..datasets.tcga import draw_candidates
 from ..runtime.folder import claim
 from ..slides.cutting import Tiling
 from ..slides.manifests import read_manifest, slide_name, write_manifest
@@ -22,19 +23,26 @@ def fetch_tcga(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> TileSet:
-    """The result holds fewer slides than were asked for only if the replacements ran out."""
+    """Tile a seeded sample of TCGA's diagnostic slides. One that fails is replaced, and the same call resumes.
+
+    Args:
+        out: The folder to write.
+        sample: Which slides to take.
+        settings: How to tile them.
+        api_url: The GDC API, which lists the slides.
+        data_url: Where the slides are, if not there: an API, or a template with `{id}` and `{filename}`.
+        workers: Local processes. Default: one for each core.
+        scheduler: The address of a Dask scheduler to run on.
+
+    Returns:
+        The tile set. It holds fewer slides than were asked for only if the replacements ran out.
+    """
     tiling = Tiling(settings, settings.mpp)
     with claim(out, "fetch tcga", vars(sample) | fixed_settings(tiling)):
-        if (out / TILES_FILE).exists():
-            finished = TILES_FORMAT.read(out / TILES_FILE)
-            if len(finished.slides) == sample.slides and all(
-                slide_file(out, name).exists() for name in finished.slides
-            ):
-                return finished
         if not (out / _CANDIDATES_FILE).exists():
             write_manifest(out / _CANDIDATES_FILE, draw_candidates(sample, settings.seed, api_url))
         candidates = {slide_name(file.filename): file for file in read_manifest(out / _CANDIDATES_FILE)}
-        failures: dict[str, str] = {}
+        failures = _settled_failures(out, sample)
         while True:
             chosen = [name for name in candidates if name not in failures][: sample.slides]
             sources = [candidates[name].source(data_url or api_url) for name in chosen]
@@ -43,3 +51,9 @@ def fetch_tcga(
             failures |= failed
         write_manifest(out / MANIFEST_FILE, [candidates[name] for name in chosen])
         return finish(out, tiling, chosen, failures)
+
+
+def _settled_failures(out: Path, sample: TcgaSample) -> dict[str, str]:
+    """Once a sample is complete, the slides that were replaced stay out, so that a rerun keeps the sample."""
+    finished = TILES_FORMAT.read(out / TILES_FILE) if (out / TILES_FILE).exists() else None
+    return finished.failures if finished and len(finished.slides) == sample.slides else {}

@@ -10,7 +10,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ..core.errors import InputError
+from ..core.errors import Error, InputError
+from ..runtime.web import Unreachable
 from ..core.files import write_bytes
 from ..core.settings import lists_settings, make_settings
 from ..data.decoding import decode
@@ -38,7 +39,9 @@ def tile_slides(
     data_url: str = API_URL,
     **options: Unpack[TilingOptions],
 ) -> TileSet:
-    """Sample tissue tiles from slides. One that fails stops no other, and a rerun does only what is missing.
+    """Cut tissue tiles from slides. One that fails stops no other, and a rerun does only what is missing.
+
+    A slide is known by its content, so each is tiled once and keeps its name, however it is moved or renamed.
 
     Args:
         slides: Files, folders, URLs or a GDC manifest.
@@ -50,6 +53,10 @@ def tile_slides(
 
     Returns:
         The number of tiles from each slide, and the cause for each slide that gave none.
+
+    Example:
+        >>> tile_slides("archive/", "tiles", all=True, size=224, mpp=0.5).failures
+        {}
     """
     out, settings = Path(out), make_settings(TilingSettings, options)
     if (settings.all or settings.coords) and (options.get("tiles") or (settings.all and settings.coords)):
@@ -116,7 +123,9 @@ def _recognise_unrecorded(
                 try:
                     ledger.add(replace(source, name=unrecorded[name].stem), tiling.recognise(unrecorded[name], source))
                     del unrecorded[name]
-                except InputError as error:
+                except Unreachable:
+                    raise
+                except Error as error:
                     doubts[source] = name, str(error)
     refused = {source: cause for source, (name, cause) in doubts.items() if name in unrecorded}
     ledger.failures |= {source.name: cause for source, cause in refused.items()}

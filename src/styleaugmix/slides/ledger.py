@@ -78,22 +78,20 @@ class SlideLedger:
 
     def add(self, source: SlideSource, stated_mpp: float | None) -> None:
         """Record a slide, with the spacing that it states itself."""
-        used, given = self._settings.of(stated_mpp), self._settings.source_mpp
+        used = self._settings.of(stated_mpp)
         assert used is not None
-        if given and not self._settings.override_mpp and abs(given / used - 1) > 0.05:
-            console.print(
-                f"{source.name} states {used:g} µm/px, so --source-mpp does not apply to it. --override-mpp would."
-            )
+        self._note_ignored_spacing(source.name, stated_mpp)
         self.records[source.name] = SlideRecord(
             source.digest, source.qualifier, stated_mpp, used, self._coordinates(source)
         )
         RECORD_FORMAT.write(self._folder / f"{source.name}.json", self.records[source.name])
 
     def _missing(self, sources: Sequence[SlideSource]) -> list[SlideSource]:
-        missing = []
+        # Some file systems take names that differ only in case for one.
+        missing, held = [], {name.casefold(): name for name in self.records}
         for source in self._named(sources):
             try:
-                if self._needs_doing(source):
+                if self._needs_doing(source, held.get(source.name.casefold())):
                     missing.append(source)
             except InputError as error:
                 self.failures[source.name] = str(error)
@@ -121,11 +119,10 @@ class SlideLedger:
                 raise InputError(f"{count} slides would all be called {name!r}. Rename all but one.")
         return named
 
-    def _needs_doing(self, source: SlideSource) -> bool:
+    def _needs_doing(self, source: SlideSource, name: str | None) -> bool:
+        """`name` is that of the record that holds the slide's name, if one does."""
         if source.fault:
             raise InputError(source.fault)
-        # Some file systems take names that differ only in case for one.
-        name = next((name for name in self.records if name.casefold() == source.name.casefold()), None)
         if name is None:
             return True
         if self._is_done(name):
@@ -137,12 +134,18 @@ class SlideLedger:
                 )
             given = settings.override_mpp or (None if record.stated_mpp else settings.source_mpp)
             if given in (None, record.used_mpp) and record.coordinates == self._coordinates(source):
+                self._note_ignored_spacing(name, record.stated_mpp)
                 return False
             console.print(f"{name} is done again, since its spacing or its coordinates have been corrected.")
         for file in (*self._outputs(name), self._folder / f"{name}.json"):
             file.unlink(missing_ok=True)
         del self.records[name]
         return True
+
+    def _note_ignored_spacing(self, name: str, stated: float | None) -> None:
+        given = self._settings.source_mpp
+        if given and stated and not self._settings.override_mpp and abs(given / stated - 1) > 0.05:
+            console.print(f"{name} states {stated:g} µm/px, so --source-mpp does not apply. --override-mpp would.")
 
     def _is_done(self, name: str) -> bool:
         return all(file.exists() for file in self._outputs(name))

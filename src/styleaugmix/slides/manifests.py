@@ -13,6 +13,8 @@ from .digests import listed_digest
 from .slide import SlideSource
 
 API_URL = "https://api.gdc.cancer.gov"
+# The portal's manifests and the API's tables name their columns differently.
+_API_NAMES = {"file_id": "id", "file_name": "filename", "file_size": "size", "md5sum": "md5"}
 _BARCODE = re.compile(r"((TCGA-\w{2})-\w{4})-")
 
 
@@ -47,7 +49,7 @@ def barcode_parts(slide: str) -> dict[str, str]:
 
 def read_manifest(path: Path) -> list[GdcFile]:
     def locate(header: list[str]) -> dict[str, int]:
-        names = list(map(plain_name, header))
+        names = [_API_NAMES.get(name, name) for name in map(plain_name, header)]
         if not {"id", "filename"} <= set(names):
             raise InputError(f"{path} is not a GDC manifest: it needs the columns id and filename.")
         return {name: names.index(name) for name in ("id", "filename", "md5", "size") if name in names}

@@ -1,5 +1,6 @@
 """Remote files, read by byte range and never whole."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,10 +10,11 @@ import requests
 from fsspec.spec import AbstractBufferedFile
 
 from ..core.errors import InputError, JobError
-from ..runtime.web import PassingFault, get, public, with_retries
+from ..runtime.web import PassingFault, Refused, get, public, with_retries
 
 # A TIFF's directories are many small reads close together. fsspec's default of 5 MB would fetch whole slides.
 _READ_AHEAD_BYTES = 16 << 10
+_GDC_FILE = re.compile(r"/data/[\w-]+$|/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(/|$)")
 
 
 class RangedFile(AbstractBufferedFile):
@@ -22,7 +24,10 @@ class RangedFile(AbstractBufferedFile):
         self.path, self._session = url, requests.Session()
         self.fault: JobError | None = None
         """Why the server stopped answering. Once it has, no more is asked of it."""
-        size = size or with_retries(url, self._size)
+        try:
+            size = size or with_retries(url, self._size)
+        except JobError as error:
+            raise _explained(error, url) from None
         if not size:
             raise JobError(f"{public(url)} does not state its size, so it cannot be read by range.")
         super().__init__(None, url, block_size=block_size, cache_type="readahead", size=size)
@@ -38,8 +43,8 @@ class RangedFile(AbstractBufferedFile):
         try:
             return with_retries(self.path, lambda: self._request(start, end)[0]) if start < end else b""
         except JobError as error:
-            self.fault = error
-            raise
+            self.fault = _explained(error, self.path)
+            raise self.fault from None
 
     def _size(self) -> int | None:
         if size := self._request(0, 1)[1]:
@@ -62,6 +67,15 @@ class RangedFile(AbstractBufferedFile):
             if len(content) != end - start or span.split()[-1] != asked:
                 raise PassingFault("it sent another range than was asked")
             return content, int(total) if total.isdigit() else None
+
+
+def _explained(error: JobError, url: str) -> JobError:
+    if isinstance(error, Refused) and error.status in (404, 410) and _GDC_FILE.search(public(url)):
+        return JobError(
+            f"{public(url)} answered HTTP {error.status}. The ids of most TCGA slides changed in the GDC's Data "
+            "Release 31 (October 2021). If the manifest is older, make it again in the GDC portal."
+        )
+    return error
 
 
 @contextmanager
