@@ -11,13 +11,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..core.errors import Error, InputError
-from ..runtime.web import Unreachable
 from ..core.files import write_bytes
 from ..core.settings import lists_settings, make_settings
 from ..data.decoding import decode
 from ..data.sheets import draw_sheet, save_sheet
 from ..data.sources.tile_set import TILES_FILE, TILES_FORMAT, TileSet, first_tiles, slide_file, tile_count
 from ..runtime.folder import claim
+from ..runtime.web import Unreachable
 from ..slides.cutting import Tiling
 from ..slides.inputs import Slides, find_slides
 from ..slides.ledger import SlideLedger

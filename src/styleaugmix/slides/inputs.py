@@ -11,8 +11,8 @@ from PIL import Image
 
 from ..core.errors import Error, InputError
 from ..data.decoding import MAX_FILE_PIXELS
-from ..data.sources.folders import list_files
-from ..data.sources.spreadsheet import TABLE_SUFFIXES
+from ..data.sources.cells import TABLE_SUFFIXES
+from ..data.sources.listing import list_files
 from ..runtime.progress import console
 from ..runtime.web import until_outage
 from .digests import slide_digest
