@@ -7,10 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from PIL import Image
-
 from ..core.errors import Error, InputError
-from ..data.decoding import MAX_FILE_PIXELS
 from ..data.sources.cells import TABLE_SUFFIXES
 from ..data.sources.listing import list_files
 from ..runtime.progress import console
@@ -19,11 +16,11 @@ from .digests import slide_digest
 from .manifests import API_URL, read_manifest, slide_name
 from .opening import is_url
 from .slide import SLIDE_SUFFIXES, SlideSource
+from .telling import is_slide as is_slide
 
 Slides = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _CONNECTIONS = 8
-_TIFF_TILE_WIDTH_TAG = 322
 
 
 def find_slides(inputs: Slides, data_url: str = API_URL) -> list[SlideSource]:
@@ -39,17 +36,6 @@ def find_slides(inputs: Slides, data_url: str = API_URL) -> list[SlideSource]:
         if original is not source and not source.location.lower().endswith(".dcm"):
             console.print(f"{source.qualifier}/{source.name} is a copy of {original.name}, and is taken once.")
     return list(first.values())
-
-
-def is_slide(path: Path) -> bool:
-    """Whether a file is a whole slide. A TIFF is one if it is stored in tiles, or too large to be a patch."""
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        return path.suffix.lower() in SLIDE_SUFFIXES
-    try:
-        with Image.open(path, formats=["TIFF"]) as image:
-            return _TIFF_TILE_WIDTH_TAG in image.tag_v2 or image.width * image.height > MAX_FILE_PIXELS  # type: ignore[attr-defined]
-    except (OSError, Image.DecompressionBombError):
-        return True  # the slide readers know more kinds of TIFF, and say what is wrong with the rest
 
 
 def _sources(given: str, data_url: str) -> Iterator[SlideSource]:

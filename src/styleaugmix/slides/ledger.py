@@ -50,6 +50,8 @@ class SlideLedger:
         self.records = {file.stem: RECORD_FORMAT.read(file) for file in sorted(self._folder.glob("[!.]*.json"))}
         self.failures: dict[str, str] = {}
         """The cause, for each slide that failed or was refused since the ledger was opened."""
+        self.note: Callable[[str], None] = lambda text: None
+        """Shows a few words beside the progress bar, for `work` that runs in this process."""
 
     def done(self) -> list[str]:
         """The names of all finished slides, from this run and earlier ones."""
@@ -69,6 +71,7 @@ class SlideLedger:
         """
         missing = self._missing(sources)
         with progress(title, len(sources), done := len(sources) - len(missing)) as update:
+            self.note = lambda text: update(done, text)
             for source, outcome in until_outage(run_tasks(work, missing, workers, scheduler)):
                 if isinstance(outcome, Error):
                     self.failures[source.name] = str(outcome)
