@@ -1,213 +1,153 @@
-"""Accuracy at an unseen hospital on PatchCamelyon, in both directions. It resumes, and prints Markdown.
+"""Accuracy at unseen hospitals over the six tasks, beside real packages. It resumes, and prints Markdown.
 
-    python benchmarks/accuracy.py DATA OUT
+    python benchmarks/accuracy.py DATA OUT [--backbone dinov2-small] [--rows hestain,styleaugmix] [--seeds 3]
 
-DATA holds pcam/ and stains-tcga/. Strengths are chosen on the other hospital's train split, and results are
-scored on its val split, which nothing else reads.
+DATA holds pcam/, mitoses/, brca-cells/ and stains-open/. Use a new OUT after changing the package.
 """
 
 import argparse
-import json
-from dataclasses import dataclass, field
+import io
+import os
 from pathlib import Path
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+
+import albumentations
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torchstain
+from PIL import Image
+from tasks import TASKS
 
 import styleaugmix as sam
-from styleaugmix.runtime.executor import run_tasks
-from styleaugmix.study.comparison_report import mean_and_spread
+from styleaugmix.models.metrics import all_metrics
 from styleaugmix.study.differences import PairedSet, paired_difference
-from styleaugmix.training.classifier.planning import prepare_parts
 
-OTHER = {"radboud": "utrecht", "utrecht": "radboud"}
-STRENGTHS = {
-    "he-jitter": (0.1, 0.2, 0.35),
-    "he-jitter-unit": (0.2, 0.4, 0.7, 1),
-    "randaugment": (2, 4, 8),
-    "grayscale": (0.8, 0.9, 1),
-    "colour-stats": (0.5, 0.75, 1),
-    "styleaugmix": (0.5, 0.75, 1),
+OURS = "styleaugmix"
+# Every row has the same backbone, warps, two views and steps.
+ROWS = {
+    "erm": {"methods": "erm"},
+    "torchstain-macenko": {"methods": "erm"},  # on images that it has normalised
+    "hestain": {"methods": albumentations.HEStain(), "consistency": 0},
+    "hestain-with-loss": {"methods": albumentations.HEStain()},
+    "he-jitter-unit": {"methods": "he-jitter-unit"},
+    "reinhard": {"methods": "reinhard"},
+    OURS: {"methods": "styleaugmix"},
 }
-USUAL = ("he-jitter", "he-jitter-unit", "randaugment", "grayscale")
-CONSISTENCIES = (4, 12)
-CROP, TUNING_STEPS, SEEDS = 64, 1500, 3
-RESNET = {"backbone": "resnet18.a1_in1k", "pretrained": True, "steps": 500}
-RESNET_RATES = (3e-4, 1e-3, 2e-3)
+SMALL_CNN_STEPS = 1200
 
 
-@dataclass(frozen=True)
-class Job:
-    data: Path
-    folder: Path
-    hospital: str
-    options: dict = field(hash=False)
-    tuning: bool
+def normalised_by_torchstain(data, folder, out):
+    """A copy of a data set, normalised to torchstain's own reference. A tile that it fails on stays as it is."""
+    normaliser = torchstain.normalizers.MacenkoNormalizer(backend="numpy")
 
-    def table(self, hospital, split):
-        return sam.read_table(self.data / "pcam" / f"{hospital}-{split}.parquet")
+    def normalised(image):
+        pixels = np.asarray(Image.open(io.BytesIO(image["bytes"])).convert("RGB"))
+        try:
+            pixels = normaliser.normalize(pixels, stains=False)[0]
+        except (np.linalg.LinAlgError, IndexError):
+            print(f"torchstain failed on {image['path']}")
+        Image.fromarray(pixels).save(buffer := io.BytesIO(), "PNG", compress_level=1)
+        return image | {"bytes": buffer.getvalue()}
 
-
-def run(job):
-    """The labels and the run's answers, for each test. Tuning never reads a val split."""
-    # Called for finished runs too: it refuses a folder that was made with other settings.
-    sam.train_classifier(job.table(job.hospital, "train"), job.folder, crop=CROP, **job.options)
-    if not (saved := job.folder.with_name(f"{job.folder.name}.json")).exists():
-        tests = {"development": job.table(OTHER[job.hospital], "train")}
-        if not job.tuning:
-            tests |= {"own": job.table(job.hospital, "val"), "unseen": job.table(OTHER[job.hospital], "val")}
-        rows = {name: sam.predict(job.folder, table).to_pydict() for name, table in tests.items()}
-        if job.tuning and job.options["method"] == "styleaugmix":
-            rows["views"] = sam.predict(job.folder, tests["development"], views=4).to_pydict()
-        saved.write_text(json.dumps({name: [r["label"], r["prediction"]] for name, r in rows.items()}))
-    return {name: np.array(pair, int) for name, pair in json.loads(saved.read_text()).items()}
+    for file in sorted((data / folder).glob("*.parquet")):
+        if not (copy := out / folder / file.name).exists():
+            table = pq.read_table(file)
+            images = pa.array(map(normalised, table["image"].to_pylist()))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            pq.write_table(table.drop_columns("image").append_column("image", images), part := out / "part")
+            part.replace(copy)
+    return out
 
 
-def run_all(arguments, groups, tuning=False):
-    """`groups` maps a name to options and seeds. Gives name -> hospital -> seed -> test -> (labels, answers)."""
-    jobs = {
-        Job(
-            arguments.data, arguments.out / name / f"{hospital}-{seed}", hospital,
-            {"seed": seed} | {key: v[hospital] if isinstance(v, dict) else v for key, v in options.items()},
-            tuning,
-        ): (name, hospital, seed)
-        for seed in range(SEEDS)
-        for name, (options, seeds) in groups.items()
-        for hospital in OTHER
-        if seed < seeds
-    }  # fmt: skip
-    results = {name: {hospital: [None] * seeds for hospital in OTHER} for name, (_, seeds) in groups.items()}
-    for job, result in run_tasks(run, list(jobs), arguments.workers):
-        if isinstance(result, Exception):
-            raise result
-        name, hospital, seed = jobs[job]
-        results[name][hospital][seed] = result
-    return results
+def translator_for(task, data, out):
+    """The shipped one, or where that has seen the task's images, one trained in the same way without them."""
+    if not task.in_stains_open:
+        return None
+    if not (out / "translator.json").exists():
+        stains = sam.read_table(data / "stains-open")
+        sam.train_translator(stains[np.array(["brca_m2c" not in stains.name(n) for n in range(len(stains))])], out)
+    return out
 
 
-def scores(result, test):
-    """Balanced accuracy, by training hospital and seed."""
+def answers(arguments, row, task, seed):
+    """A run's probabilities at the unseen hospitals, with their labels and slides, and at its own where there is a
+    reverse task to compare them with."""
+    steps = arguments.steps or (SMALL_CNN_STEPS if arguments.backbone == "small-cnn" else None)
+    folder = (
+        arguments.out / f"{arguments.scored}-{Path(arguments.backbone).name}-{steps or 'default'}" / row / task.name
+    )
+    if (saved := folder.with_name(f"{task.name}-{seed}.npz")).exists():
+        return np.load(saved)
+    data, translator = arguments.data, None
+    if row == "torchstain-macenko":
+        data = normalised_by_torchstain(data, task.folder, arguments.out / "normalised")
+    if row == OURS:
+        translator = translator_for(task, data, arguments.out / "translator-without-brca")
+    options = ROWS[row] | {"backbone": arguments.backbone, "steps": steps, "crop": task.crop, "translator": translator}
+    comparison = sam.compare(task.table(data, arguments.scored), folder, seeds=1, seed=seed, **options)
+    run, test = comparison.runs[None, comparison.methods[0], seed], comparison.folds[None]["test"]
+    result = {
+        "labels": test.columns["label"].positions_in(run.description.classes),
+        "slides": test.columns["slide"].codes if "slide" in test.columns else np.arange(len(test)),
+        "unseen": run.probabilities["test"],
+    }
+    if task.reverse and arguments.scored == "test":
+        home = TASKS[task.reverse].table(data, "test")
+        scores = sam.predict(run.folder, home[home.columns["split"].equals("test")])
+        result["own"] = np.stack([scores[f"score_{name}"] for name in run.description.classes], 1)
+    np.savez(part := saved.with_name("part.npz"), **result)
+    return np.load(part.replace(saved))
 
-    def balanced(labels, answers):
-        return np.mean([(answers[labels == label] == label).mean() for label in (0, 1)])
 
-    return np.array([[balanced(*seed[test]) for seed in seeds] for seeds in result.values()])
-
-
-def development_score(result):
-    return 100 * scores(result, "development").mean()
+def mean_scores(runs):
+    scores = [all_metrics(run["labels"], run["unseen"]) for run in runs]
+    return 100 * np.mean([[each["balanced_accuracy"], each["auroc"]] for each in scores], 0)
 
 
-def difference(first, second, test):
+def lead(pairs):
+    """For each task, its runs and each seed's two sets of probabilities."""
     sets = []
-    for hospital in OTHER:
-        labels = first[hospital][0][test][0]
-        pairs = zip(first[hospital], second[hospital], strict=True)
-        gains = [1.0 * (one[test][1] == labels) - (other[test][1] == labels) for one, other in pairs]
-        sets.append(PairedSet(labels, np.array(gains)))
-    return paired_difference(sets)
-
-
-def points(difference):
+    for [run, *_], probabilities in pairs:
+        right = np.array(probabilities).argmax(3) == run["labels"]
+        sets.append(PairedSet(run["labels"], 1.0 * right[:, 0] - right[:, 1], run["slides"]))
+    difference = paired_difference(sets)
     return f"{100 * difference.mean:+.1f} ± {100 * difference.margin:.1f}"
 
 
-def tune(arguments):
-    """Each method's best strength, and then its best consistency weight."""
-    tried = {}
+def print_table(results, tasks):
+    def paired(runs, others, part):
+        return runs, [(other[part], run["unseen"]) for run, other in zip(runs, others, strict=True)]
 
-    def attempt(candidates):
-        groups = {
-            f"tune/{method}-{strength}-{weight}": (
-                {"method": method, "strength": strength, "consistency": weight, "steps": TUNING_STEPS}, 1
-            )
-            for method, strength, weight in candidates
-        }  # fmt: skip
-        tried.update(zip(candidates, run_all(arguments, groups, tuning=True).values(), strict=True))
-
-    def best(method):
-        return max((key for key in tried if key[0] == method), key=lambda key: development_score(tried[key]))
-
-    attempt([(method, strength, CONSISTENCIES[0]) for method, strengths in STRENGTHS.items() for strength in strengths])
-    attempt([(method, best(method)[1], weight) for method in STRENGTHS for weight in CONSISTENCIES[1:]])
-    for key, result in sorted(tried.items()):
-        views = f", with 4 views {100 * scores(result, 'views').mean():.1f}" if key[0] == "styleaugmix" else ""
-        print(f"{key}: {development_score(result):.1f}{views}{' (chosen)' * (key == best(key[0]))}")
-    return {name: dict(zip(("method", "strength", "consistency"), best(name), strict=True)) for name in STRENGTHS}
-
-
-def other_translators(arguments):
-    tcga = arguments.out / "translators" / "tcga"
-    sam.train_translator(arguments.data / "stains-tcga", tcga, licence="CC-BY-NC-4.0")
-    sources = {hospital: arguments.out / "translators" / hospital for hospital in OTHER}
-    for hospital, folder in sources.items():
-        train = prepare_parts(sam.read_table(arguments.data / "pcam" / f"{hospital}-train.parquet"), None)["train"]
-        sam.train_translator(train, folder)
-    return {"styleaugmix-tcga": {"translator": tcga}, "styleaugmix-source": {"translator": sources}}
-
-
-def trained_at_target(results):
-    """For each direction, the answers of the best method trained at its target, laid out as a method's result."""
-    best = {}
-    for source, target in OTHER.items():
-        own = {name: scores({target: result[target]}, "own").mean() for name, result in results.items()}
-        name = max(own, key=own.get)
-        print(f"Best at {target}: {name}, {100 * own[name]:.1f}")
-        best[source] = [{"unseen": seed["own"]} for seed in results[name][target]]
-    return best
-
-
-def measure(arguments, chosen):
-    # Ours runs with the product's defaults, whatever tuning preferred.
-    methods = {"erm": {"method": "erm"}, **chosen, "styleaugmix": {}}
-    methods |= other_translators(arguments)
-    groups = {f"measure/{name}": (options, SEEDS) for name, options in methods.items()}
-    results = dict(zip(methods, run_all(arguments, groups).values(), strict=True))
-    best = trained_at_target(results)
-    shortfalls = {name: difference(best, result, "unseen") for name, result in results.items()}
-    print(f"\nTrained at the target hospital: {100 * scores(best, 'unseen').mean():.1f}\n")
-    print("| Method | Own hospital | Unseen | To Utrecht | To Radboud | Shortfall | Ours minus it |")
-    print("|---" * 7 + "|")
-    for name, result in results.items():
-        own, unseen = scores(result, "own"), scores(result, "unseen")
-        cells = [
-            *map(mean_and_spread, (own.mean(0), unseen.mean(0), *unseen)),
-            points(shortfalls[name]).removeprefix("+"),
-            points(difference(results["styleaugmix"], result, "unseen")),
+    print(f"| Method | {' | '.join(tasks)} | Mean | Our lead | Shortfall |\n{'|---' * (len(tasks) + 4)}|")
+    for row, runs in results.items():
+        scores = [mean_scores(runs[task]) for task in tasks]
+        cells = [f"{accuracy:.1f}, {auroc:.1f}" for accuracy, auroc in (*scores, np.mean(scores, 0))]
+        ours = [paired(runs[task], results[OURS][task], "unseen") for task in tasks if OURS in results and row != OURS]
+        # The ceiling is one for all rows: our method trained at the target hospital.
+        reversible = [task for task in tasks if TASKS[task].reverse in tasks and "own" in runs[task][0]]
+        ceiling = [
+            paired(runs[task], results[OURS][TASKS[task].reverse], "own") for task in reversible if OURS in results
         ]
-        print(f"| {name} | {' | '.join(cells)} |")
-    print()
-    for first, second, test in (("styleaugmix", "erm", "own"), ("styleaugmix-tcga", "styleaugmix-source", "unseen")):
-        print(f"{first} minus {second}, {test}: {points(difference(results[first], results[second], test))}")
-    for name in USUAL:
-        print(f"Our shortfall is {shortfalls['styleaugmix'].mean / shortfalls[name].mean:.2f} of that of {name}")
-    return min(USUAL, key=lambda name: shortfalls[name].mean)
-
-
-def resnet(arguments, baseline):
-    """Methods prefer different learning rates, so each gets the one that does best on the development data."""
-    for method in ({"method": "styleaugmix"}, baseline, {"method": "erm"}):
-        groups = {
-            f"resnet/{method['method']}-{rate}": (method | RESNET | {"learning_rate": rate}, 1) for rate in RESNET_RATES
-        }
-        results = run_all(arguments, groups)
-        best = max(results.values(), key=development_score)
-        for name, result in results.items():
-            own, unseen = (100 * scores(result, test) for test in ("own", "unseen"))
-            print(
-                f"{name}: development {development_score(result):.1f}{' (chosen)' * (result is best)}, "
-                f"own {own.mean():.1f}, unseen {unseen.mean():.1f} {unseen.ravel().round(1)}"
-            )
+        print(f"| {row} | {' | '.join(cells)} | {lead(ours) if ours else ''} | {lead(ceiling) if ceiling else ''} |")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--until", choices=["tune", "measure", "resnet"], default="resnet")
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--backbone", default="small-cnn")
+    parser.add_argument("--steps", type=int, help=f"default: {SMALL_CNN_STEPS} for small-cnn, else the backbone's own")
+    parser.add_argument("--rows", default=",".join(ROWS))
+    parser.add_argument("--tasks", default=",".join(TASKS))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--scored", choices=["test", "development"], default="test")
     arguments = parser.parse_args()
-    chosen = tune(arguments)
-    if arguments.until != "tune":
-        best_usual = measure(arguments, chosen)
-        if arguments.until == "resnet":
-            resnet(arguments, chosen[best_usual])
+    tasks = arguments.tasks.split(",")
+    results = {row: {task: [] for task in tasks} for row in arguments.rows.split(",")}
+    for seed in range(arguments.seeds):
+        for row, runs in results.items():
+            for task in tasks:
+                runs[task].append(answers(arguments, row, TASKS[task], seed))
+    print_table(results, tasks)

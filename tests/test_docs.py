@@ -19,7 +19,7 @@ def python_in(page):
 
 @pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.stem)
 def test_the_code_of_a_page_runs(page, manifest, patches, tmp_path, monkeypatch):
-    if "facebook/dinov2-small" in python_in(page):
+    if "dinov2-small" in python_in(page):
         from huggingface_hub import hf_hub_download
 
         try:
@@ -30,6 +30,7 @@ def test_the_code_of_a_page_runs(page, manifest, patches, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     names = {"image": Image.fromarray(patches[0])}
     exec(python_in(page), names)
+    assert "trainer" not in names or names["trainer"].global_step > 0
     assert "loss" not in names or names["loss"].isfinite()
 
 
@@ -39,9 +40,11 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize(
-    "module", ["augment.restain", "augment.style_aug_mix", "augment.consistency", "translator.translator"]
-)
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(importlib.import_module(f"styleaugmix.{module}"))
+WITH_EXAMPLES = [path for path in sorted(ROOT.glob("src/**/*.py")) if ">>> " in path.read_text()]
+
+
+@pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: path.stem)
+def test_docstring_examples(path):
+    module = importlib.import_module(".".join(path.relative_to(ROOT / "src").with_suffix("").parts))
+    failed, attempted = doctest.testmod(module)
     assert attempted and not failed
