@@ -1,10 +1,13 @@
 """Decoded images in batches. Which rows a step gets depends only on the seed and the step."""
 
-from collections import Counter
+import os
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
+from typing import TypeVar
 
+import loky
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,7 +17,10 @@ from ..core.seeds import derive_seed
 from .decoding import resize
 from .table import Table
 
+Item = TypeVar("Item")
+
 CACHE_BYTES = 1 << 30
+_MOST_THREADS = 8
 
 
 class ImageCache:
@@ -53,18 +59,34 @@ class Batches:
         return self.ahead(chunks, device)
 
     def ahead(self, batches: Iterable[Iterable[int]], device: torch.device) -> Iterator[Tensor]:
-        """Those batches in turn. For an accelerator, threads read them while it works."""
-        if device.type == "cpu":
-            yield from (self[rows] for rows in batches)
-            return
-        threads = min(8, torch.get_num_threads())
-        with ThreadPoolExecutor(threads) as pool:
-            waiting = []
-            for rows in batches:
-                waiting.append(pool.submit(self.__getitem__, rows))
-                if len(waiting) > 2 * threads:
-                    yield waiting.pop(0).result().to(device, non_blocking=True)
-            yield from (future.result().to(device, non_blocking=True) for future in waiting)
+        """Those batches in turn, on the device."""
+        return fed_to(device, self.__getitem__, batches)
+
+
+def fed_to(device: torch.device, load: Callable[[Item], Tensor], items: Iterable[Item]) -> Iterator[Tensor]:
+    """What `load` makes of each item, in order. For an accelerator, threads load and pin while it works.
+
+    Threads share one cache of images and one copy of a Parquet file, where worker processes would each make theirs.
+    """
+    if device.type == "cpu":
+        yield from map(load, items)
+        return
+
+    def pinned(item: Item) -> Tensor:
+        if device.type != "cuda":
+            return load(item)
+        with torch.cuda.device(device):  # or every process would open the first GPU
+            return load(item).pin_memory()
+
+    # Launchers give PyTorch one thread, so its count says nothing about the cores that are free.
+    threads = int(np.clip(loky.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 2, _MOST_THREADS))
+    waiting: deque[Future[Tensor]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            waiting.append(pool.submit(pinned, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result().to(device, non_blocking=True)
+        yield from (future.result().to(device, non_blocking=True) for future in waiting)
 
 
 class Shuffle:
@@ -80,5 +102,7 @@ class Shuffle:
 
 
 def usual_size(table: Table) -> tuple[int, int]:
-    """The commonest height and width in a sample of the images."""
-    return Counter(table.image(row).shape[:2] for row in table.spread(16)).most_common(1)[0][0]
+    """The commonest height and width of the images, or of a sample of them if the table is not surveyed."""
+    sizes = (table if table.sizes is not None else table[table.spread(16)].surveyed()).sizes
+    assert sizes is not None
+    return Counter(zip(*sizes.T.tolist(), strict=True)).most_common(1)[0][0]

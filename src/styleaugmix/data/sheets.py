@@ -41,8 +41,12 @@ def draw_sheet(
     return sheet
 
 
-def save_sheet(sheet: Image.Image, path: Path) -> None:
+def check_sheet_name(path: Path) -> None:
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"{path} must end in .png or .jpg.")
+
+
+def save_sheet(sheet: Image.Image, path: Path) -> None:
+    check_sheet_name(path)
     with atomic(path) as partial:
         sheet.save(partial, quality=90)

@@ -1,91 +1,106 @@
 """From a classifier and images to class scores."""
 
-import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pyarrow as pa
 
 from ..augment.restain import Restain
 from ..core.errors import InputError
-from ..data.columns import Columns
-from ..data.sources.reading import Data, read_table
-from ..data.values import Category
+from ..core.files import Location
+from ..core.settings import lists_settings, make_settings
+from ..data.columns import Columns, Known
+from ..data.seen import Seen
+from ..data.sources.reading import Data, input_paths, read_table
+from ..data.spacing import at_spacing
+from ..data.table import Table
 from ..models.classifier import TRANSLATOR_FOLDER, Classifier
-from ..models.metrics import all_metrics
 from ..models.scoring import probabilities_of
 from ..runtime.csv_files import write_csv
 from ..runtime.hardware import best_device, place
+from ..runtime.outputs import Output
+from ..runtime.progress import console
+from .predict_settings import PredictOptions, PredictSettings
+from .predictions import prediction_table, unscored
 
-MAX_VIEWS = 256
-_MOST_GROUPS = 50
 
-
+@lists_settings(PredictSettings)
 def predict(
-    run: str | os.PathLike[str] | Classifier,
+    run: Location | Classifier,
     data: Data,
-    out: str | os.PathLike[str] | None = None,
+    out: Location | None = None,
     *,
-    views: int = 0,
     columns: Columns | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+    **options: Unpack[PredictOptions],
 ) -> pa.Table:
-    """One row for every image of `data`, in order, with its `prediction` and a `score_<class>` for each class.
+    """Score images with a trained classifier, reading them by the columns and at the spacing of its training.
 
-    With `views`, logits are averaged over the image and that many restained copies. `out` is a CSV to write.
+    Args:
+        run: A folder that `train_classifier` wrote, or a classifier.
+        data: Whatever `read_table` takes.
+        out: A CSV file to write the result to.
+        columns: The columns whose roles are clear neither from their names nor from the run.
+        overwrite: Replace a file that this function did not write, or that has changed since.
+        device: Where a run's network runs. Default: a CUDA GPU if there is one. A classifier stays where it is.
+        **options: The settings.
+
+    Returns:
+        A row for every image, in order, with what the data says of it, its `prediction`, and a `score_<class>` for
+        each class. `trained_on` is `image`, `slide` or `patient` where the run learned from that, and else empty.
+
+    Example:
+        `sam.predict("run", "patches.csv", by="slide").to_pylist()`
     """
-    if not 0 <= views <= MAX_VIEWS:
-        raise InputError(f"--views must lie in 0 to {MAX_VIEWS}, not {views}.")
-    if out is not None:
-        _check_replaceable(Path(out))
-    classifier, table = Classifier.load(run), read_table(data, columns)
-    restain = None
-    if not isinstance(run, Classifier):
-        place(classifier, best_device())
-    if views:
-        own = None if isinstance(run, Classifier) else Path(run, TRANSLATOR_FOLDER)
-        restain = Restain(own if own and own.is_dir() else None).to(classifier.mean.device)
-    probabilities = probabilities_of(classifier, table, restain, views, show=True)
-    classes = classifier.description.classes
-    known = [role for role in ("domain", "patient", "slide", "split", "label") if role in table.columns]
-    result = pa.table(
-        {
-            "image": [table.name(row) for row in range(len(table))],
-            **{role: table.columns[role].texts() for role in known},
-            "prediction": pa.array(classes).take(probabilities.argmax(1)),
-            **{f"score_{name}": probabilities[:, n].astype(float).round(6) for n, name in enumerate(classes)},
-        }
-    )
-    if out is not None:
+    settings = make_settings(PredictSettings, options)
+    folder = None if isinstance(run, Classifier) else Path(run)
+    classifier = Classifier.load(run)
+    if folder:
+        place(classifier, best_device(device))
+    output = None if out is None else Output(_checked_ending(Path(out)), "predict", input_paths(data), overwrite)
+    result = _predict_patches(classifier, folder, _read(classifier, data, columns, settings), settings)
+    if output:
         rows = (row for batch in result.to_batches(65536) for row in zip(*batch.to_pydict().values(), strict=True))
-        write_csv(Path(out), result.column_names, rows)
+        with output.writing() as partial:
+            write_csv(partial, result.column_names, rows)
     return result
 
 
-def scores_by_group(predictions: pa.Table) -> dict[str, dict[str, float]]:
-    """The metrics of `predict`'s labelled rows, for each domain and split."""
-    names = [name for name in predictions.column_names if name.startswith("score_")]
-    table = {
-        role: Category.of(predictions[role])
-        for role in ("label", "domain", "split")
-        if role in predictions.column_names
-    }
-    if "label" not in table:
-        return {}
-    labels = table.pop("label").positions_in([name.removeprefix("score_") for name in names])
-    probabilities = np.stack([predictions[name].to_numpy() for name in names], 1)
-    groups = np.array(
-        [" ".join(parts) for parts in zip(*(c.texts() for c in table.values()), strict=True)] or ["all"] * len(labels)
-    )
-    masks = {str(group): (groups == group) & (labels >= 0) for group in np.unique(groups[labels >= 0])[:_MOST_GROUPS]}
-    return {group: all_metrics(labels[mask], probabilities[mask]) for group, mask in masks.items()}
+def _checked_ending(out: Path) -> Path:
+    if out.suffix.lower() not in ("", ".csv", ".txt"):
+        raise InputError(f"Predictions are written as CSV, so --out must end in .csv, not {out.name}.")
+    return out
 
 
-def _check_replaceable(out: Path) -> None:
-    """Earlier predictions may be replaced. Anything else there might be the user's data."""
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Give a CSV file as --out.")
-    if out.exists():
-        with out.open("rb") as file:
-            header = file.readline(65536)
-        if header and b",prediction,score_" not in header.replace(b'"', b""):
-            raise InputError(f"{out} exists, and does not hold earlier predictions. Choose another --out.")
+def _read(classifier: Classifier, data: Data, columns: Columns | None, settings: PredictSettings) -> Table:
+    description = classifier.description
+    table = read_table(data, columns, known=Known(description.columns, description.classes))
+    if settings.coords:
+        raise InputError("--coords chooses tiles of whole slides, and the data is patches. Leave it out.")
+    if settings.by:
+        table.complete(settings.by, f"--by {settings.by}")
+    if settings.override_mpp:
+        table = replace(table, numbers={**table.numbers, "mpp": np.full(len(table), settings.override_mpp)})
+    table, notes = at_spacing(table, description.settings.size, description.mpp, settings.source_mpp)
+    for note in dict.fromkeys([*table.reading.doubts.values(), *notes]):
+        console.print(note)
+    return table
+
+
+def _predict_patches(classifier: Classifier, folder: Path | None, table: Table, settings: PredictSettings) -> pa.Table:
+    restain = None
+    if settings.views:
+        own = folder / TRANSLATOR_FOLDER if folder else None
+        restain = Restain(own if own and own.is_dir() else None).to(classifier.mean.device)
+    seen = Seen.load(folder) if folder else None
+    if folder and not seen and "label" in table.columns:
+        console.print("The run does not record what it was trained on, so such rows cannot be marked.")
+    probabilities = probabilities_of(classifier, table, restain, settings.views, show=True)
+    marks = seen.marks(table) if seen else None
+    result = prediction_table(table, classifier.description.classes, probabilities, marks, settings.by)
+    for note in unscored(result):
+        console.print(note)
+    return result

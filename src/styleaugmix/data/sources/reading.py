@@ -43,7 +43,7 @@ def read_table(
     """
     if isinstance(data, Table):
         return data
-    columns, known, paths = columns or Columns(), known or Known(), input_paths(data)
+    columns, known, paths = columns or Columns(), known or Known(), _named(data)
     if missing := [path for path in paths if not path.exists()]:
         raise InputError(f"{missing[0]} does not exist. Check the path.")
     suffixes = {path.suffix.lower() if path.is_file() else "/" for path in paths}
@@ -74,9 +74,12 @@ def read_table(
 
 
 def input_paths(data: Data) -> list[Path]:
-    """The files and folders that the user named as DATA."""
-    if isinstance(data, Table):
-        return []
+    """The files and folders that the user named as DATA, and the table that such a folder stands for."""
+    paths = [] if isinstance(data, Table) else _named(data)
+    return paths + [manifest for path in paths if path.is_dir() for manifest in _manifests_in(path)]
+
+
+def _named(data: Location | Sequence[Location]) -> list[Path]:
     return [Path(data)] if isinstance(data, str | os.PathLike) else [Path(path) for path in data]
 
 
