@@ -25,6 +25,20 @@ def test_a_translator_matches_pytorch_at_other_sizes(paper_folder, tmp_path, pre
         assert np.abs(result - translator(images, styles).numpy()).max() < 1e-4
 
 
+def test_a_run_that_normalises_exports_or_says_why_not(manifest, batch, tmp_path):
+    reinhard, macenko = (
+        sam.train_classifier(manifest, tmp_path / method, method=method, steps=2, mixed_precision=False).folder
+        for method in ("reinhard", "macenko")
+    )
+    [logits] = exported(reinhard, tmp_path).run(None, {"images": batch.numpy() / np.float32(255)})
+    assert np.abs(logits - sam.Classifier.load(reinhard)(batch).detach().numpy()).max() < 1e-2
+    with pytest.raises(sam.InputError, match="ONNX lacks"):
+        sam.export_onnx(macenko, tmp_path / "model.onnx")
+    (tmp_path / "model.onnx").write_bytes(b"the user's")
+    with pytest.raises(sam.InputError, match="--overwrite"):
+        sam.export_onnx(reinhard, tmp_path / "model.onnx")
+
+
 def test_a_classifier_matches_pytorch_at_other_sizes_and_audits_alike(manifest, tmp_path):
     run = sam.train_classifier(manifest, tmp_path / "run", method="grayscale", steps=30, mixed_precision=False)
     session, classifier = exported(run.folder, tmp_path), sam.Classifier.load(run.folder)

@@ -1,6 +1,6 @@
 """Microns per pixel: when two spacings count as the same, and images brought to a model's."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .table import Table
 _SAME_WITHIN = 0.02
 # One magnification spans about this ratio over all scanners. The next is a ratio of 2 away.
 _ONE_MAGNIFICATION = 1.3
+_SHARE = "share of each side"
 
 
 def scaled_side(pixels: int, scale: float) -> int:
@@ -63,12 +64,8 @@ def at_spacing(
             f"{large.sum():,} images cover more tissue than the model's, which were at {mpp:g} µm/px. "
             "The centre of each is used, at that spacing."
         )
-        values = {field.name: getattr(table, field.name) for field in fields(table)}
-        table = _Centres(**values | {"numbers": {**table.numbers, _SHARE: np.where(large, 1 / ratios, 1)}})
+        table = _Centres(**vars(replace(table, numbers={**table.numbers, _SHARE: np.where(large, 1 / ratios, 1)})))
     return table, notes
-
-
-_SHARE = "share of each side"
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,6 @@ from .table import Table
 
 HELD_OUT: tuple[str, ...] = SPLITS[1:]
 _CARVED_SHARE, _MOST_CARVED = 0.1, 0.6
-# Of a held-out part's distinct images, so many may also lie in another part and count as strays.
 _FEW_COPIES, _FEW_COPIES_SHARE, _MOST_COPIES_SHARE = 5, 0.01, 0.15
 
 Masks = dict[str, np.ndarray]
@@ -66,6 +65,11 @@ def with_validation(parts: Parts) -> Parts:
             raise InputError(f"{problem}, and one class cannot choose a model. {remedy}")
         parts.notes.append(f"{problem}, so that has no say in the choice of model.")
     return parts
+
+
+def are_strays(copies: int, distinct: int) -> bool:
+    """Whether so many of a held-out part's `distinct` images may occur elsewhere by chance, as blank tiles do."""
+    return copies <= max(1, min(max(_FEW_COPIES, _FEW_COPIES_SHARE * distinct), _MOST_COPIES_SHARE * distinct))
 
 
 def _masks(table: Table, holdout: object) -> Masks:
@@ -140,10 +144,10 @@ def _stray_copies(table: Table, masks: Masks, seen: str, held_out: str) -> np.nd
     copies = masks[seen] & np.isin(digests, distinct)
     originals = np.flatnonzero(masks[held_out] & np.isin(digests, digests[copies]))
     count = len(np.unique(digests[copies]))
-    if count > max(1, min(max(_FEW_COPIES, _FEW_COPIES_SHARE * len(distinct)), _MOST_COPIES_SHARE * len(distinct))):
+    if not are_strays(count, len(distinct)):
         twin = int((copies & (digests == digests[originals[0]])).argmax())
         raise InputError(
-            f"{count:,} images are in both {seen} and {held_out}, which is a leak: {table.where(originals[0])} has "
+            f"{count:,} images are in both {seen} and {held_out}, which is a leak: {table.where(int(originals[0]))} has "
             f"the same content as {table.where(twin)}. Remove the copies from one side."
         )
     if isinstance(store := table.store, FileStore):  # one file that is listed twice is a mistake, and no stray

@@ -22,7 +22,9 @@ from ..runtime.csv_files import write_csv
 from ..runtime.hardware import best_device, place
 from ..runtime.outputs import Output
 from ..runtime.progress import console
+from ..slides.telling import are_slides
 from .predict_settings import PredictOptions, PredictSettings
+from .predict_slides import predict_slides
 from .predictions import prediction_table, unscored
 
 
@@ -37,12 +39,12 @@ def predict(
     device: str | None = None,
     **options: Unpack[PredictOptions],
 ) -> pa.Table:
-    """Score images with a trained classifier, reading them by the columns and at the spacing of its training.
+    """Score patches or whole slides with a classifier, by the columns and at the spacing of its training.
 
     Args:
         run: A folder that `train_classifier` wrote, or a classifier.
-        data: Whatever `read_table` takes.
-        out: A CSV file to write the result to.
+        data: Whatever `read_table` takes, or whole slides: files, folders of them or URLs.
+        out: A CSV file to write the result to. For slides, a folder for tables, heat maps and GeoJSON.
         columns: The columns whose roles are clear neither from their names nor from the run.
         overwrite: Replace a file that this function did not write, or that has changed since.
         device: Where a run's network runs. Default: a CUDA GPU if there is one. A classifier stays where it is.
@@ -51,6 +53,7 @@ def predict(
     Returns:
         A row for every image, in order, with what the data says of it, its `prediction`, and a `score_<class>` for
         each class. `trained_on` is `image`, `slide` or `patient` where the run learned from that, and else empty.
+        For whole slides, a row for each.
 
     Example:
         `sam.predict("run", "patches.csv", by="slide").to_pylist()`
@@ -60,8 +63,22 @@ def predict(
     classifier = Classifier.load(run)
     if folder:
         place(classifier, best_device(device))
+    restain = _restain_of(folder).to(classifier.mean.device) if settings.views else None
+    if are_slides(data, max(classifier.description.settings.size), out):
+        if settings.by == "patient":
+            raise InputError("Whole slides name no patients. Leave --by out, and group the rows of slides.csv.")
+        return predict_slides(
+            classifier,
+            data,
+            out,
+            settings,
+            mpp=settings.mpp,
+            restain=restain,
+            views=settings.views,
+            overwrite=overwrite,
+        )
     output = None if out is None else Output(_checked_ending(Path(out)), "predict", input_paths(data), overwrite)
-    result = _predict_patches(classifier, folder, _read(classifier, data, columns, settings), settings)
+    result = _predict_patches(classifier, folder, _read(classifier, data, columns, settings), restain, settings)
     if output:
         rows = (row for batch in result.to_batches(65536) for row in zip(*batch.to_pydict().values(), strict=True))
         with output.writing() as partial:
@@ -84,17 +101,20 @@ def _read(classifier: Classifier, data: Data, columns: Columns | None, settings:
         table.complete(settings.by, f"--by {settings.by}")
     if settings.override_mpp:
         table = replace(table, numbers={**table.numbers, "mpp": np.full(len(table), settings.override_mpp)})
-    table, notes = at_spacing(table, description.settings.size, description.mpp, settings.source_mpp)
+    table, notes = at_spacing(table, description.settings.size, settings.mpp or description.mpp, settings.source_mpp)
     for note in dict.fromkeys([*table.reading.doubts.values(), *notes]):
         console.print(note)
     return table
 
 
-def _predict_patches(classifier: Classifier, folder: Path | None, table: Table, settings: PredictSettings) -> pa.Table:
-    restain = None
-    if settings.views:
-        own = folder / TRANSLATOR_FOLDER if folder else None
-        restain = Restain(own if own and own.is_dir() else None).to(classifier.mean.device)
+def _restain_of(folder: Path | None) -> Restain:
+    """With the run's own translator, where it has one."""
+    return Restain(folder / TRANSLATOR_FOLDER if folder and (folder / TRANSLATOR_FOLDER).is_dir() else None)
+
+
+def _predict_patches(
+    classifier: Classifier, folder: Path | None, table: Table, restain: Restain | None, settings: PredictSettings
+) -> pa.Table:
     seen = Seen.load(folder) if folder else None
     if folder and not seen and "label" in table.columns:
         console.print("The run does not record what it was trained on, so such rows cannot be marked.")

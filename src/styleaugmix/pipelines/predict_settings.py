@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from msgspec import Meta
+
 from ..core.settings import about
-from ..slides.settings import GridOptions, GridSettings
+from ..slides.settings import COARSEST_MPP, FINEST_MPP, GridOptions, GridSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +17,10 @@ class PredictSettings(GridSettings):
     by: Annotated[
         Literal["slide", "patient"] | None, about("slide or patient: one row for each, with its patches' mean scores.")
     ] = None
+    mpp: Annotated[
+        Annotated[float, Meta(ge=FINEST_MPP, le=COARSEST_MPP)] | None,
+        about("The spacing of the network's input, in microns per pixel.", default="the run's"),
+    ] = None
 
 
 class PredictOptions(GridOptions, total=False):
@@ -22,3 +28,4 @@ class PredictOptions(GridOptions, total=False):
 
     views: int
     by: Literal["slide", "patient"] | None
+    mpp: float | None

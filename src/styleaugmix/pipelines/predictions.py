@@ -21,14 +21,17 @@ def prediction_table(
 ) -> pa.Table:
     """A row for each image, or for each slide or patient. `marks` is what `Seen.marks` gave."""
     known = {role: table.columns[role] for role in _DESCRIBING if role in table.columns}
+    columns: dict[str, object]
     if by is None:
-        columns = {"image": [table.name(row) for row in range(len(table))]} | {r: c.texts() for r, c in known.items()}
+        columns = {"image": [table.name(row) for row in range(len(table))]}
+        columns |= {role: column.texts() for role, column in known.items()}
         columns |= {axis: _positions(table.numbers[axis]) for axis in "xy" if axis in table.numbers}
     else:
         groups = distinct_ids(table, by).codes
         order, counts = np.argsort(groups, kind="stable"), np.bincount(groups)
         starts = np.cumsum(counts) - counts
-        columns = {role: _agreed(column, order, starts).texts() for role, column in known.items()} | {"images": counts}
+        columns = {role: _agreed(column, order, starts).texts() for role, column in known.items()}
+        columns["images"] = counts
         probabilities = np.add.reduceat(probabilities[order].astype(float), starts) / counts[:, None]
         if marks is not None:
             closeness = np.select([marks == mark for mark in _MARKS], range(len(_MARKS)))

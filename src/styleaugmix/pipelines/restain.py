@@ -13,7 +13,7 @@ from ..data.decoding import IMAGE_SUFFIXES
 from ..data.pictures import Page, check_fits, read_pages
 from ..runtime.hardware import best_device
 from ..runtime.outputs import Output
-from ..slides.inputs import is_slide
+from ..slides.telling import is_slide
 from ..translator.locations import DESCRIPTION_FILE
 from ..translator.translator import Translator
 from .restain_file import Restainer, is_per_pixel, named_slide, representative_pixels
@@ -92,7 +92,7 @@ def _style_output(path: Path, translator: object, style: object, overwrite: bool
         raise InputError(f"--save-style must end in .json, not {path.name}.")
     read = [Path(translator, DESCRIPTION_FILE)] if isinstance(translator, str | Path) else []
     read += [Path(style)] if isinstance(style, str) else []
-    return Output(path, "restain", filter(Path.is_file, read), overwrite)
+    return Output(path, "restain", [file for file in read if file.is_file()], overwrite)
 
 
 def _stained_pages(path: Path) -> list[Page]:

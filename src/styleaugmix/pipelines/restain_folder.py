@@ -18,8 +18,8 @@ from ..data.sources.listing import list_files
 from ..runtime.folder import claim
 from ..runtime.progress import console, progress
 from ..slides.digests import slide_digest
-from ..slides.inputs import is_slide
 from ..slides.slide import SLIDE_SUFFIXES
+from ..slides.telling import is_slide
 from .restain_file import SAMPLED_TILES, Restainer
 from .restain_settings import RestainSettings
 

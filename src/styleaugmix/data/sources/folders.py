@@ -40,7 +40,7 @@ def read_folder(root: Path, columns: Columns, known: Known, innermost: str) -> T
         raise InputError(f"{root} holds no images, Parquet files or manifest.csv. Check the path.")
     store, roles = FileStore(root, paths), Roles()
     parents = pa.array([path.rpartition("/")[0] for path in paths]).dictionary_encode()
-    folders = [parent.split("/") if parent else [] for parent in parents.dictionary.to_pylist()]
+    folders: list[list[str]] = [parent.split("/") if parent else [] for parent in parents.dictionary.to_pylist()]
     if columns.folders:
         level_roles = _named_roles(columns.folders)
     else:
@@ -138,7 +138,7 @@ def _kind(level: Collection[str], known: Known) -> str | None:
     return "number" if all(truth_of(name) is not None for name in names) else None
 
 
-def _question(levels: list[Level], problem: str) -> str:
+def _question(levels: Sequence[Level], problem: str) -> str:
     shown = "; ".join(f"level {n} has {listing(sorted(set(level)), 4)}" for n, level in enumerate(levels, 1))
     return (
         f"{problem}: {shown}. Give each level its role with --folders, as in `--folders domain/label`, "
