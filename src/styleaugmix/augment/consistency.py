@@ -22,18 +22,16 @@ def consistency_loss(
 ) -> Tensor:
     """The mean cross-entropy of two views, plus `weight` times their Jensen-Shannon divergence.
 
-    | Task | Logits | Labels |
-    |---|---|---|
-    | one of C classes | NxC | N or Nx1, class numbers |
-    | yes or no | N or Nx1 | N or Nx1, in 0 to 1 |
-    | C labels, each yes or no | NxC | NxC, in 0 to 1 |
+    - For one of C classes, give NxC logits, and N or Nx1 class numbers.
+    - For yes or no, give N or Nx1 logits, and N or Nx1 labels in 0 to 1.
+    - For C labels that are each yes or no, give NxC logits, and NxC labels in 0 to 1.
 
     For a loss at each pixel, add HxW to both.
 
     Args:
         first: The logits of one view.
         second: The logits of the other.
-        labels: As in the table.
+        labels: As listed above.
         weight: The weight of the divergence.
         class_weights: A weight in the cross-entropy for each class or label. One logit takes two: for no and yes.
         ignore_index: Labels of this value count in neither term.
