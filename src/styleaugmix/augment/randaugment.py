@@ -48,6 +48,8 @@ def _augment(pixels: np.ndarray, flip: float, side: float, x: float, y: float, *
     image = ImageOps.mirror(image) if flip < 0.5 else image
     for choice, strength in zip(draws[::2], draws[1::2], strict=True):
         image = _OPERATIONS[int(choice * len(_OPERATIONS))](image, strength)
-    half, x, y = side * image.width / 4, x * image.width, y * image.height
-    ImageDraw.Draw(image).rectangle((x - half, y - half, x + half, y + half), (125, 123, 114))
+    side *= image.width / 2
+    # As in WILDS, a square that would cross the top or the left edge moves inward, and keeps its size.
+    left, top = max(0, x * image.width - side / 2), max(0, y * image.height - side / 2)
+    ImageDraw.Draw(image).rectangle((left, top, left + side, top + side), (125, 123, 114))
     return np.asarray(image)
