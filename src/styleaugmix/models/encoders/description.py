@@ -25,7 +25,8 @@ class EncoderDescription:
         interpolation: How images are scaled.
         crop: The central share of each side that the network sees.
         checksum: Of the weights, as they were loaded or last saved.
-        learned_from: The hospitals, patients, slides and images that it was tuned on here, by role.
+        learned_from: By role, the hospitals that it was tuned on here, and all that its translator had learned
+            from. It is empty for a model as published.
     """
 
     name: str

@@ -17,6 +17,7 @@ from ...core.files import Location
 from ...core.images import to_unit, unpack
 from ...core.settings import make_settings
 from ...core.tensors import digest
+from ...data.seen import Seen
 from ...runtime.hardware import autocast
 from .description import DESCRIPTION_FILE, ENCODER_FORMAT, EncoderDescription
 from .files import ModelFiles, locate
@@ -40,14 +41,15 @@ class Encoder(nn.Module):
     Args:
         network: The pretrained network.
         description: How images are prepared for it, and how its output is pooled.
+        seen: The images, slides and patients that it was tuned on here, if any.
     """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, network: Network, description: EncoderDescription) -> None:
+    def __init__(self, network: Network, description: EncoderDescription, seen: Seen | None = None) -> None:
         super().__init__()
-        self.network, self.description = network, description
+        self.network, self.description, self.seen = network, description, seen
         self.register_buffer("mean", torch.tensor(description.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(description.std).view(3, 1, 1), persistent=False)
 
@@ -84,7 +86,7 @@ class Encoder(nn.Module):
             raise InputError(f"{name} cannot take images of {size} px. Try {encoder.nearest_size(size)}.")
         if wanted.pooling not in encoder.poolings:
             raise InputError(f"{name} cannot pool by {pooling}. It can by {listing(encoder.poolings)}.")
-        return cls(encoder.network, wanted).to(encoder.device).train(encoder.training)
+        return cls(encoder.network, wanted, encoder.seen).to(encoder.device).train(encoder.training)
 
     @property
     def width(self) -> int:
@@ -122,7 +124,7 @@ class Encoder(nn.Module):
             N x `width` floats on the encoder's device. N is 1 for a single image.
         """
         batches = images if isinstance(images, list | tuple) else [images]
-        return self._joined([self.features(part) for batch in batches for part in self._parts(unpack(batch).rgb)])
+        return self._joined([self.features(part) for batch in batches for part in self._parts(unpack(batch).on_white)])
 
     def features(self, pixels: Tensor) -> Tensor:
         """`forward` without its checks, in one pass that gradients flow through, for NCHW images on its device."""
@@ -147,6 +149,8 @@ class Encoder(nn.Module):
         folder = Path(folder)
         self.network.save(folder, self.description)
         self.description = replace(self.description, checksum=digest(ModelFiles(folder, folder.name).weights()))
+        if self.seen:
+            self.seen.save(folder)
         ENCODER_FORMAT.write(folder / DESCRIPTION_FILE, self.description)
 
     def extra_repr(self) -> str:

@@ -99,7 +99,8 @@ def _timm_repository(name: str) -> str | None:
 
     if name not in timm.list_pretrained() and not timm.is_model_pretrained(name):
         return None
-    return timm.get_pretrained_cfg(name).hf_hub_id
+    weights = timm.get_pretrained_cfg(name)
+    return weights.hf_hub_id if weights else None
 
 
 def _download(repository: str, file: str) -> Path | None:

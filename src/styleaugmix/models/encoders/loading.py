@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from ...core.errors import Error, InputError
 from ...core.files import damaged
 from ...core.settings import make_settings
 from ...core.tensors import digest
+from ...data.seen import Seen
 from . import dinov2
 from .description import DESCRIPTION_FILE, ENCODER_FORMAT, EncoderDescription
 from .files import ModelFiles
@@ -20,8 +22,8 @@ from .transformers_network import TransformersNetwork
 _USUAL_SIZE_PX = 224
 
 
-def read_model(files: ModelFiles) -> tuple[Network, EncoderDescription]:
-    """The network with every one of its weights, and its description."""
+def read_model(files: ModelFiles) -> tuple[Network, EncoderDescription, Seen | None]:
+    """The network with every one of its weights, its description, and what it was tuned on."""
     config = files.json(CONFIG_FILE)
     is_makers_own = files.recipe and isinstance(files.place, str)
     saved = None if is_makers_own else files.find(DESCRIPTION_FILE)
@@ -39,7 +41,9 @@ def read_model(files: ModelFiles) -> tuple[Network, EncoderDescription]:
         )
     weights = files.weights()
     checksum = digest(weights)
-    described = asdict(ENCODER_FORMAT.read(saved)) if saved else {"name": files.name, "checksum": checksum}
+    described: dict[str, Any] = (
+        asdict(ENCODER_FORMAT.read(saved)) if saved else {"name": files.name, "checksum": checksum}
+    )
     if saved and described["checksum"] != checksum:
         raise damaged(saved.parent, "the checksum of its weights differs from the one in its description")
 
@@ -62,7 +66,8 @@ def read_model(files: ModelFiles) -> tuple[Network, EncoderDescription]:
         cause = f"{type(error).__name__}: {error}".splitlines()[0][:200]
         raise InputError(f"Cannot build an image encoder from {files.place} ({cause}). Check its files.") from error
     usual_pooling = "cls" if network.prefix_tokens else "pooled"
-    return network, make_settings(EncoderDescription, {"pooling": usual_pooling} | described)
+    seen = Seen.load(files.place) if saved and isinstance(files.place, Path) else None
+    return network, make_settings(EncoderDescription, {"pooling": usual_pooling} | described), seen
 
 
 def _preparation(files: ModelFiles, config: dict[str, Any], is_timm: bool) -> dict[str, Any]:
@@ -71,10 +76,8 @@ def _preparation(files: ModelFiles, config: dict[str, Any], is_timm: bool) -> di
     The margin that ImageNet's evaluation cuts off is kept, since all of a tile is tissue.
     """
     if recipe := files.recipe:
-        mean, std = recipe.statistics
-        return {"size": _USUAL_SIZE_PX, "mean": mean, "std": std} | {
-            name: getattr(recipe, name) for name in ("pooling", "interpolation", "crop")
-        }
+        statistics = dict(zip(("mean", "std"), recipe.statistics, strict=True))
+        return statistics | {name: getattr(recipe, name) for name in ("size", "pooling", "interpolation", "crop")}
     if is_timm:
         stated = config.get("pretrained_cfg", config)
         size = config.get("model_args", {}).get("img_size") or stated.get("input_size", _USUAL_SIZE_PX)

@@ -23,6 +23,7 @@ class FeatureMeasures:
             stain has no effect, and at 1 it matters as much as the tissue does.
         twin_found: The share of tiles whose nearest neighbour is their twin, among all the tiles both as scanned
             and in that style.
+        spread: The mean cosine distance between two different tiles.
         effective_rank: How many directions the features vary in. It falls towards 1 as an encoder collapses.
         robustness_index: PathoROB's index. Of the near neighbours that share either a tile's class or its
             hospital, the share that share the class. None without two classes and two hospitals.
@@ -32,6 +33,7 @@ class FeatureMeasures:
     cosine: float
     feature_shift: float
     twin_found: float
+    spread: float
     effective_rank: float
     robustness_index: float | None = None
     robustness_by_chance: float | None = None
@@ -53,14 +55,13 @@ class Twins:
         scanned = _unit(scanned)
         cosines = torch.stack([(scanned * _unit(twins)).sum(1) for twins in restained], 1)
         found = torch.stack([_twins_found(scanned, _unit(twins)) for twins in restained], 1)
-        # For unit vectors, the mean cosine distance between two of them is their total variance.
-        spread = scanned.var(0).sum()
+        spread = _spread(scanned)
         return cls(cosines, (1 - cosines).clamp(min=0) / spread if spread > 1e-12 else torch.ones_like(cosines), found)
 
 
 def feature_measures(twins: Twins, scanned: Tensor, robustness: tuple[float, float] | None) -> FeatureMeasures:
     means = (values.mean().item() for values in (twins.cosines, twins.shifts, twins.found))
-    return FeatureMeasures(*means, effective_rank(scanned), *(robustness or ()))  # type: ignore[call-arg]
+    return FeatureMeasures(*means, _spread(_unit(scanned)), effective_rank(scanned), *(robustness or ()))  # type: ignore[call-arg]
 
 
 def effective_rank(features: Tensor) -> float:
@@ -98,6 +99,11 @@ def robustness(features: Tensor, table: Table, neighbours: int = NEIGHBOURS) -> 
         counts += torch.stack([kinds.gather(2, nearest.expand(2, -1, -1)).sum((1, 2)), kinds.sum((1, 2))])
     index, chance = (counts[:, 0] / counts.sum(1)).tolist()
     return (index, chance) if counts[0].sum() else None
+
+
+def _spread(unit: Tensor) -> float:
+    """For unit vectors, the mean cosine distance between two of them is their total variance."""
+    return unit.var(0).sum().item()
 
 
 def _twins_found(scanned: Tensor, restained: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ _HALF = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 
 @dataclass(frozen=True)
 class Recipe:
-    """What a model's makers say about it, beyond its own files. All take 224 px."""
+    """What a model's makers say about it, beyond its own files."""
 
     repository: str
     statistics: tuple[Colour, Colour] = IMAGENET
@@ -34,6 +34,7 @@ class Recipe:
     interpolation: Interpolation = "bilinear"
     crop: float = 1.0
     """The share of each side that the network sees."""
+    size: int = 224
     tuning_size: int | None = None
     """The side to tune it at, for a model that was not made for tiles of one size."""
     data_set_file: str | None = None

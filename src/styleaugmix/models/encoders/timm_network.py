@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ _SAVED_FIELDS = {field.name for field in fields(timm.models.PretrainedCfg)} - {"
 
 
 class TimmNetwork(Network):
+    model: Any
+
     def __init__(self, config: dict[str, Any], weights: Mapping[str, Tensor], name: str, recipe: Recipe | None) -> None:
         super().__init__()
         self.architecture = (recipe and recipe.architecture) or config["architecture"]
@@ -29,7 +31,7 @@ class TimmNetwork(Network):
         if not timm.is_model(self.architecture):
             raise InputError(f"timm has no architecture {self.architecture!r}, which {name} needs. Upgrade timm.")
         stated = {key: value for key, value in config.get("pretrained_cfg", config).items() if key in _SAVED_FIELDS}
-        self.model: Any = self._build(stated)
+        self.model = self._build(stated)
         if self._has_stem and "layers.0.downsample.norm.weight" in weights:
             weights = _from_early_swin(weights)
         heads = self.model.pretrained_cfg.get("classifier") or ()
@@ -67,13 +69,13 @@ class TimmNetwork(Network):
     def _has_stem(self) -> bool:
         return self.arguments.get("embed_layer") == CONVOLUTIONAL_STEM
 
-    def _build(self, stated: dict[str, Any]) -> nn.Module:
+    def _build(self, stated: dict[str, Any]) -> Any:
         """The network without its weights, made to take any size if it can. `arguments` then rebuild it."""
 
-        def build(arguments: dict[str, Any]) -> Any:
+        def build(arguments: dict[str, Any], empty: bool = True) -> Any:
             layers = {"embed_layer": _ConvolutionalStem} if self._has_stem else {}
             # Not `create_model`, which would open any checkpoint that the arguments name.
-            with init_empty_weights(include_buffers=False):
+            with init_empty_weights(include_buffers=False) if empty else nullcontext():
                 entry = timm.models.model_entrypoint(self.architecture)
                 return entry(pretrained=False, pretrained_cfg_overlay=stated, **arguments | layers)
 
@@ -82,7 +84,8 @@ class TimmNetwork(Network):
             with suppress(TypeError):  # a few subclasses have the attribute and not the argument
                 any_size = self.arguments | {"img_size": list(model.patch_embed.img_size), "dynamic_img_size": True}
                 model, self.arguments = build(any_size), any_size
-        return model
+        # Drawing weights only to replace them takes a large model a minute, but some tables are made beside them.
+        return build(self.arguments, empty=False) if any(table.is_meta for table in model.buffers()) else model
 
 
 class _ConvolutionalStem(nn.Module):

@@ -1,0 +1,1 @@
+"""Makes a pretrained encoder blind to stain, without labels."""
