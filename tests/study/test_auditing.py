@@ -92,7 +92,7 @@ def test_an_encoder_is_measured_in_each_style(manifest, translator, tmp_path):
         )
     shifts = [style.feature_shift for style in result.styles]
     assert len(shifts) == 8 and shifts == sorted(shifts, reverse=True) and result.twin_found < 0.1
-    assert result.robustness_index < 0.1 and "more by hospital" in result.verdict
+    assert result.robustness_index < result.robustness_by_chance / 2 and "more by hospital" in result.verdict
 
 
 def test_the_command_audits_an_encoders_folder_without_labels(manifest, tmp_path):

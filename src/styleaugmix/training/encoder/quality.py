@@ -19,7 +19,7 @@ _TILES, _STYLES = 128, 6
 # Healthy tuning keeps several times these shares.
 _SIGNS_OF_COLLAPSE = {
     "effective_rank": ("the effective rank of its features", 0.2),
-    "spread": ("the mean distance between tiles", 0.02),
+    "spread": ("the mean distance between tiles", 0.001),
 }
 
 

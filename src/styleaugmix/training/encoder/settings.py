@@ -27,7 +27,7 @@ class TuningSettings:
     ] = None
     steps: Annotated[int, about("Training steps.", ge=1)] = 300
     batch_size: Annotated[int, about("Tiles in a step, over all processes.", ge=4, le=65536)] = 32
-    learning_rate: Annotated[float, about("The peak learning rate.", gt=0)] = 1e-3
+    learning_rate: Annotated[float, about("The peak learning rate.", gt=0)] = 2e-3
     rank: Annotated[int, about("The rank of the adapters that train.", ge=1, le=1024)] = 16
     seed: Seed = 0
 

@@ -24,7 +24,8 @@ class EncoderTrainer(Trainer):
     ) -> None:
         """`encoder` has its adapters. It stays in evaluation mode, so that nothing else about it changes."""
         super().__init__()
-        self.encoder, self.views = encoder, views
+        # Every token learns, so that whichever pooling is used later is blind to stain.
+        self.encoder, self.views = Encoder.load(encoder, pooling=encoder.poolings[-1]), views
         self._tiles, self._settings, self._hardware = tiles, settings, hardware
         self.to(hardware.device)
         self._adapters = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
