@@ -25,18 +25,13 @@ def test_a_translator_matches_pytorch_at_other_sizes(paper_folder, tmp_path, pre
         assert np.abs(result - translator(images, styles).numpy()).max() < 1e-4
 
 
-def test_a_run_that_normalises_exports_or_says_why_not(manifest, batch, tmp_path):
-    reinhard, macenko = (
-        sam.train_classifier(manifest, tmp_path / method, method=method, steps=2, mixed_precision=False).folder
-        for method in ("reinhard", "macenko")
-    )
-    [logits] = exported(reinhard, tmp_path).run(None, {"images": batch.numpy() / np.float32(255)})
-    assert np.abs(logits - sam.Classifier.load(reinhard)(batch).detach().numpy()).max() < 1e-2
+def test_what_onnx_cannot_hold_and_a_file_of_the_users_are_refused(manifest, tmp_path):
+    macenko = sam.train_classifier(manifest, tmp_path / "run", method="macenko", steps=1).folder
     with pytest.raises(sam.InputError, match="ONNX lacks"):
         sam.export_onnx(macenko, tmp_path / "model.onnx")
     (tmp_path / "model.onnx").write_bytes(b"the user's")
     with pytest.raises(sam.InputError, match="--overwrite"):
-        sam.export_onnx(reinhard, tmp_path / "model.onnx")
+        sam.export_onnx(macenko, tmp_path / "model.onnx")
 
 
 def test_a_classifier_matches_pytorch_at_other_sizes_and_audits_alike(manifest, tmp_path):

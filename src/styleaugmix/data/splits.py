@@ -145,9 +145,10 @@ def _stray_copies(table: Table, masks: Masks, seen: str, held_out: str) -> np.nd
     originals = np.flatnonzero(masks[held_out] & np.isin(digests, digests[copies]))
     count = len(np.unique(digests[copies]))
     if not are_strays(count, len(distinct)):
-        twin = int((copies & (digests == digests[originals[0]])).argmax())
+        first = int(originals[0])
+        twin = int((copies & (digests == digests[first])).argmax())
         raise InputError(
-            f"{count:,} images are in both {seen} and {held_out}, which is a leak: {table.where(int(originals[0]))} has "
+            f"{count:,} images are in both {seen} and {held_out}, which is a leak: {table.where(first)} has "
             f"the same content as {table.where(twin)}. Remove the copies from one side."
         )
     if isinstance(store := table.store, FileStore):  # one file that is listed twice is a mistake, and no stray

@@ -1,4 +1,4 @@
-"""Translators and classifiers as ONNX, with free batch and image size."""
+"""Translators and classifiers as ONNX, for batches of any length."""
 
 import json
 import logging
@@ -44,10 +44,13 @@ class _Export(NamedTuple):
     inputs: dict[str, Tensor]
     output: str
     about: dict[str, Any]
+    any_size: bool = True
 
 
 def export_onnx(model: Location, out: Location, *, overwrite: bool = False) -> None:
     """Write a classifier or a translator as ONNX. Its images are float NCHW in 0 to 1.
+
+    They may have any size, except for a classifier on an encoder, which takes the size that it was trained at.
 
     Args:
         model: A run folder, a translator's folder or repo id, or "default".
@@ -63,7 +66,10 @@ def export_onnx(model: Location, out: Location, *, overwrite: bool = False) -> N
     output = Output(out, "export", overwrite=overwrite)
     export = _of_classifier(Classifier.load(model)) if Path(model, RUN_FILE).exists() else _of_translator(model)
     free = torch.export.Dim.AUTO
-    shapes = {name: {0: free, 2: free, 3: free} if name == "images" else {0: free} for name in export.inputs}
+    shapes = {
+        name: {0: free, 2: free, 3: free} if name == "images" and export.any_size else {0: free}
+        for name in export.inputs
+    }
     try:
         with _quiet():
             program = torch.onnx.export(
@@ -83,10 +89,11 @@ def export_onnx(model: Location, out: Location, *, overwrite: bool = False) -> N
 
 def _of_classifier(classifier: Classifier) -> _Export:
     description = classifier.description
-    size, margin = description.settings.size, 8 * bool(description.settings.crop)
+    any_size = classifier.encoder is None  # whether an encoder resizes is decided once, as it is traced
+    size, margin = description.settings.size, 8 * bool(description.settings.crop and any_size)
     about = {"classes": description.classes, "size": size, "mpp": description.mpp}
     return _Export(
-        _Classifying(classifier), {"images": torch.zeros(2, 3, *(s + margin for s in size))}, "logits", about
+        _Classifying(classifier), {"images": torch.zeros(2, 3, *(s + margin for s in size))}, "logits", about, any_size
     )
 
 
