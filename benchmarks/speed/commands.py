@@ -1,9 +1,11 @@
 """Start-up, large tables, and each command from start to end."""
 
+import os
 import statistics
 import subprocess
 import sys
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -43,29 +45,68 @@ except StopIteration:
 """
 
 
+FIRST_PASS = """
+import io, os, sys, time, numpy, torch, styleaugmix
+from PIL import Image
+from styleaugmix.data.stores import FileStore
+table = styleaugmix.read_table(sys.argv[1])
+def decode_each():
+    if isinstance(table.store, FileStore):
+        files = table.store.files(table.rows)
+    else:
+        import pyarrow.parquet
+        batches = pyarrow.parquet.ParquetFile(sys.argv[1]).iter_batches(256, columns=["image"])
+        files = (io.BytesIO(image) for batch in batches for image in batch[0].to_pylist())
+    for file in files:
+        numpy.asarray(Image.open(file).convert("RGB"))
+for call in (decode_each, table.surveyed):
+    began, used = time.perf_counter(), sum(os.times()[:4])
+    call()
+    print(time.perf_counter() - began, sum(os.times()[:4]) - used)
+"""
+
+
+def distinct_patches(data, count):
+    """Real JPEG patches, each in several versions whose first quantisation steps, and so whose pixels, differ."""
+    patches = [row["bytes"] for row in pq.read_table(data / "pcam" / "radboud-train.parquet")["image"].to_pylist()]
+    for row in range(count):
+        version, number = divmod(row, len(patches))
+        patch = bytearray(patches[number])
+        steps = patch.index(b"\xff\xdb") + 6
+        patch[steps] += version % 10
+        patch[steps + 1] += version // 10
+        yield bytes(patch)
+
+
+def write_tables(data, folder, count):
+    """The same rows as a CSV, in which each has a file of its own, and as a Parquet file."""
+    rows, images = np.arange(count), distinct_patches(data, count)
+    known = pa.table({"label": rows % 2, "hospital": rows // 1000 % 5, "slide": rows // 1000})
+    paths = [f"{row // 1000}/{row}.jpg" for row in range(count)]
+    folder.mkdir()
+    pyarrow.csv.write_csv(known.append_column("path", [paths]), folder / "table.csv")
+    with pq.ParquetWriter(folder / "table.parquet", known.schema.append(pa.field("image", pa.binary()))) as writer:
+        for first in range(0, count, 1000):
+            (folder / paths[first]).parent.mkdir()
+            some = list(islice(images, 1000))
+            for path, image in zip(paths[first : first + 1000], some, strict=True):
+                (folder / path).write_bytes(image)
+            writer.write_table(known.slice(first, 1000).append_column("image", [some]))
+    return folder / "table.csv", folder / "table.parquet"
+
+
 def table(data, scratch):
-    """From the start of Python to the end of the first step. Every row of a CSV has a file of its own."""
-    patches = pq.read_table(data / "pcam" / "radboud-train.parquet")["image"].combine_chunks()
+    """The first pass beside decoding each image once with Pillow; then a rerun, to the end of its first step."""
+    os.environ["STYLEAUGMIX_CACHE"] = str(scratch / "cache")
     for count in (50_000, 500_000):
-        rows, folder = np.arange(count), scratch / str(count)
-        known = pa.table({"label": rows % 2, "hospital": rows // 1000 % 5, "slide": rows // 1000})
-        paths = [f"{row // 1000}/{row}.jpg" for row in range(count)]
-        for row, path in enumerate(paths):
-            if row % 1000 == 0:
-                (first := folder / path).parent.mkdir(parents=True)
-                first.write_bytes(patches[row // 1000]["bytes"].as_py())
-            else:
-                (folder / path).hardlink_to(first)
-        pyarrow.csv.write_csv(known.append_column("path", [paths]), folder / "table.csv")
-        with pq.ParquetWriter(
-            folder / "table.parquet",
-            known.append_column(pa.field("image", patches.type), pa.nulls(count, patches.type)).schema,
-        ) as writer:
-            for first_row in range(0, count, 1000):
-                writer.write_table(known.slice(first_row, 1000).append_column("image", patches[:1000]))
-        for name in ("table.csv", "table.parquet"):
-            _, time, memory = in_fresh_process(FIRST_STEP, folder / name, folder / f"run-{name}")
-            print(f"{count:,} rows, {name}: first step after {time:.1f} s, in {memory:.1f} GB")
+        for path in write_tables(data, scratch / str(count), count):
+            plain, plain_cpu, ours, our_cpu = map(float, in_fresh_process(FIRST_PASS, path)[0])
+            print(
+                f"{count:,} rows, {path.name}: first pass {ours:.1f} s ({our_cpu:.1f} s of CPU), "
+                f"decoding {plain:.1f} s ({plain_cpu:.1f} s of CPU)"
+            )
+            _, time, memory = in_fresh_process(FIRST_STEP, path, scratch / f"run-{count}-{path.name}")
+            print(f"{count:,} rows, {path.name}: a rerun's first step after {time:.1f} s, in {memory:.1f} GB")
 
 
 def commands(data, scratch):

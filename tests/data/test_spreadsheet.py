@@ -141,3 +141,17 @@ def test_ids_without_an_ending_are_found_under_a_folder(folder, tmp_path):
         read(folder, "id\ntwin", images=tmp_path)
     with pytest.raises(sam.InputError, match=r"does not exist, nor do 1 more: b .*--images"):
         read(folder, "id\na.1\nb")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,024", "96"], [1024, 96]),
+        (["1.024", "0"], [1024, 0]),
+        (["12 288", "1"], [12288, 1]),
+        (["1.024", "2.500"], [1.024, 2.5]),
+    ],
+)
+def test_positions_may_have_thousands_marked(folder, cells, expected):
+    table = read(folder, "path;x;y" + "".join(f"\nscans/a.png;{cell};0" for cell in cells))
+    assert table.numbers["x"].tolist() == expected

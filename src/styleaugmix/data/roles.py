@@ -113,10 +113,10 @@ def assign_roles(
         if not found and (role == key or (chosen and squashed(chosen) != NO_COLUMN)):
             raise InputError(
                 f"{source} has no {role} column{f' called {chosen!r}' if chosen else ''}. Its columns are "
-                f"{listing(header, 30)}. Name the right one with --{role}-column."
+                f"{listing(header, 30) or 'none'}. Name the right one with --{role}-column."
             )
         if found:
-            _settle(roles, role, found, cells, source, must=role == key)
+            _settle(roles, role, found, cells, source, role == key)
     if "split" in roles.texts:
         roles.texts["split"] = _as_splits(roles.names["split"], roles.texts["split"])
     elif roles.wants_split(columns):
@@ -183,7 +183,7 @@ def _splits_by_content(header: Sequence[str], cells: Cells, roles: Roles) -> lis
 def _doubt_other_splits(roles: Roles, cells: Cells, source: object) -> None:
     """Ask about a column such as `is_test`, `set` with the values A and B, or `group` with some rows as `holdout`."""
     for n, name in enumerate(roles.header):
-        if name in roles.names.values() or len(values := _few_values(cells(n))) < 1:
+        if name in roles.names.values() or not (values := _few_values(cells(n))):
             continue
         marks = bool(split_named(name)) and all(truth_of(value) is not None for value in values)
         named = len(values) > 1 and (squashed(name) in _MAY_BE_A_SPLIT or "split" in words_in(name))

@@ -10,7 +10,7 @@ from .table import Table
 # Scanners' "40x" differ by about this much, and resampling by so little would only blur.
 _SAME_WITHIN = 0.02
 # One magnification spans about this ratio over all scanners. The next is a ratio of 2 away.
-_ONE_MAGNIFICATION = 1.3
+ONE_MAGNIFICATION = 1.3
 _SHARE = "share of each side"
 
 
@@ -45,7 +45,7 @@ def at_spacing(
     table = table.surveyed()
     assert table.sizes is not None
     ratios = spacings(table, size, source_mpp) / (mpp or np.nan)
-    if len(small := np.flatnonzero(ratios < 1 / _ONE_MAGNIFICATION)):
+    if len(small := np.flatnonzero(ratios < 1 / ONE_MAGNIFICATION)):
         assert mpp is not None
         raise InputError(
             f"{table.where(small[0])} covers {ratios[small[0]] * mpp * size[1]:.0f} µm, and the model takes "
@@ -59,7 +59,7 @@ def at_spacing(
         )
     elif not mpp and (source_mpp or "mpp" in table.numbers):
         notes.append("The run does not record its spacing, so the images' spacing cannot be checked against it.")
-    if (large := ratios > _ONE_MAGNIFICATION).any():
+    if (large := ratios > ONE_MAGNIFICATION).any():
         notes.append(
             f"{large.sum():,} images cover more tissue than the model's, which were at {mpp:g} µm/px. "
             "The centre of each is used, at that spacing."

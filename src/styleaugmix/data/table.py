@@ -51,7 +51,11 @@ class Table:
             doubt = f"{where} has the label {rare!r}, and others have {usual!r}, which may be one class."
             doubt += " Spell each class one way."
             reading = replace(reading, doubts={**reading.doubts, "label": doubt})
-        used = {role: origin for role, origin in reading.used.items() if role in {"image", *columns, *numbers}}
+        kept = {"image", *columns, *numbers}
+        used = {
+            role: origin if role in kept else f"none, as {origin} holds nothing usable"
+            for role, origin in reading.used.items()
+        }
         return cls(store, np.arange(len(store)), columns, numbers, replace(reading, used=used))
 
     def __len__(self) -> int:
@@ -147,7 +151,7 @@ def _numbers(store: Store, texts: Mapping[str, pa.ChunkedArray]) -> dict[str, np
             )
         numbers["mpp"] = spacings
     if "x" in texts and "y" in texts:
-        (x, odd_x), (y, odd_y) = numbers_in(texts["x"]), numbers_in(texts["y"])
+        (x, odd_x), (y, odd_y) = (numbers_in(texts[axis], large=True) for axis in "xy")
         if not (odd_x | odd_y).any():  # or they are no position
             numbers |= {"x": x, "y": y}
     return {role: column for role, column in numbers.items() if not np.isnan(column).all()}

@@ -16,6 +16,7 @@ _NO_VALUE = re.compile(
     r"(?i)<na>|n\.?/?a\.?|nan|null|\\n|\?+|\.+|[-\u2013\u2014]+|#n/a|#(div/0|value|ref|name|num|null)[!?]"
 )
 _NUMBER = re.compile(r"(?i)'?([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,2})?) ?(?:[uμ]m(?:/px|/pixel)?|mpp|px)?")
+_IN_THREES = re.compile(r"0|-?[1-9]\d{0,2}([,. ']\d{3})*")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
 _SLIDE_ENDING = re.compile(
     r"(?<=.)(\.ome)?\.(svs|tiff?|ndpi|mrxs|scn|vm[su]|bif|svslide|czi|dcm|qptiff|btf|tf8|h5|pt)$"
@@ -74,14 +75,23 @@ class Category:
         return [names[code] for code in self.codes.tolist()]
 
 
-def numbers_in(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell as a float, or NaN, and which cells hold something other than a number or nothing."""
+def numbers_in(texts: pa.ChunkedArray, large: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell as a float, or NaN, and which cells hold something other than a number or nothing.
+
+    A comma is a decimal one, unless the numbers may be `large` and the whole column is written in groups of three.
+    """
     spellings, indices = distinct_cells(texts)
+    if large and _has_thousands([text for text in spellings if text]):
+        spellings = [re.sub(r"[,. ']", "", text) for text in spellings]
     matches = [_NUMBER.fullmatch(text) for text in spellings]
-    # No spacing is in the thousands, and positions are not typed by hand, so a comma is a decimal one.
     numbers = np.array([float(match[1].replace(",", ".")) if match else np.nan for match in matches])
     filled = np.array([bool(text) and not _NO_VALUE.fullmatch(text) for text in spellings], bool)
     return numbers[indices], (filled & np.isnan(numbers))[indices]
+
+
+def _has_thousands(spellings: list[str]) -> bool:
+    always_one_point = all(text.count(".") == 1 for text in spellings)  # which is three decimals
+    return all(map(_IN_THREES.fullmatch, spellings)) and not always_one_point
 
 
 def distinct_cells(texts: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:

@@ -13,6 +13,7 @@ from ..data.decoding import IMAGE_SUFFIXES
 from ..data.pictures import Page, check_fits, read_pages
 from ..runtime.hardware import best_device
 from ..runtime.outputs import Output
+from ..slides.settings import SpacingSettings
 from ..slides.telling import is_slide
 from ..translator.locations import DESCRIPTION_FILE
 from ..translator.translator import Translator
@@ -108,7 +109,7 @@ def _choose_style(
     if like is not None:
         if style is not None:
             raise InputError("Give --style or --like, not both.")
-        return _style_like(translator, Path(like), settings)
+        return style_like(translator, Path(like), settings)
     if style is None:
         return translator.sample_styles(1, generator=torch.Generator().manual_seed(settings.seed))[0]
     if isinstance(style, str):
@@ -118,7 +119,8 @@ def _choose_style(
     return style.flatten()
 
 
-def _style_like(translator: Translator, reference: Path, settings: RestainSettings) -> Tensor:
+def style_like(translator: Translator, reference: Path, settings: SpacingSettings) -> Tensor:
+    """The style of a reference image or slide."""
     if not is_slide(reference):
         return translator.style_of(next(page.pixels for page in _stained_pages(reference) if page.pixels is not None))
     with named_slide(reference) as slide:
