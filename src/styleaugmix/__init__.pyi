@@ -14,6 +14,7 @@ from .data.table import Table as Table
 from .models.classifier import Classifier as Classifier
 from .models.encoders.description import EncoderDescription as EncoderDescription
 from .models.encoders.encoder import Encoder as Encoder
+from .models.encoders.measures import FeatureMeasures as FeatureMeasures
 from .models.run_description import RunDescription as RunDescription
 from .models.settings import ClassifierSettings as ClassifierSettings
 from .pipelines.export import export_onnx as export_onnx
@@ -22,6 +23,13 @@ from .pipelines.restain import restain_files as restain_files
 from .pipelines.tile import tile_slides as tile_slides
 from .slides.settings import TilingSettings as TilingSettings
 from .study.auditing import audit as audit
+from .study.audits.results import Audit as Audit
+from .study.audits.results import ClassResult as ClassResult
+from .study.audits.results import EncoderAudit as EncoderAudit
+from .study.audits.results import EncoderStyleResult as EncoderStyleResult
+from .study.audits.results import SegmentationAudit as SegmentationAudit
+from .study.audits.results import SegmentationStyleResult as SegmentationStyleResult
+from .study.audits.results import StyleResult as StyleResult
 from .study.comparison import compare as compare
 from .study.comparison_settings import ComparisonSettings as ComparisonSettings
 from .study.differences import Difference as Difference
@@ -29,5 +37,8 @@ from .study.results import Comparison as Comparison
 from .study.results import RunKey as RunKey
 from .training.classifier.runs import Run as Run
 from .training.classifier.training import train_classifier as train_classifier
+from .training.encoder.settings import TuningSettings as TuningSettings
+from .training.encoder.tuning import Tuning as Tuning
+from .training.encoder.tuning import tune_encoder as tune_encoder
 from .training.translator.training import train_translator as train_translator
 from .translator.translator import Translator as Translator

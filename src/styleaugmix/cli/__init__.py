@@ -9,7 +9,7 @@ import threading
 import typer
 
 from ..core.errors import Error
-from . import audit, classifiers, predict, restain, slides, studies, translators
+from . import audit, classifiers, encoders, predict, restain, slides, studies, translators
 from .memory import keep_freed_memory
 
 # These run no network over many steps, and promise to stay small.
@@ -32,6 +32,7 @@ for command in (
     classifiers.train,
     predict.predict,
     studies.compare,
+    encoders.tune_encoder,
     audit.audit,
     classifiers.export,
 ):
