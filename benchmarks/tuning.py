@@ -25,7 +25,7 @@ from styleaugmix.data.batches import Batches, usual_size
 from styleaugmix.models.encoders.measures import robustness
 from styleaugmix.models.metrics import all_metrics
 
-ROWS = ("untuned", "erm", "he-jitter", "styleaugmix", "default", "untuned-224")
+ROWS = ("untuned", "erm", "he-jitter-unit", "styleaugmix", "default", "untuned-224")
 SIZE_PX, MOST_ROWS, MOST_TILES_A_GROUP = 98, 1000, 500
 
 

@@ -76,7 +76,7 @@ def test_a_style_is_described_by_what_it_does(batch, monkeypatch):
         styles, "copies", lambda _: [images, images, images + 0.2, bluer, middle + 2 * (images - middle)]
     )
     same, lighter, bluer, harder = styles.looks(images).values()
-    assert (same, lighter) == ("much as scanned", "very pale") and "blue" in bluer and "high contrast" in harder
+    assert (same, lighter) == ("average", "pale") and "blue" in bluer and "high contrast" in harder
 
 
 def test_an_encoder_is_measured_in_each_style(manifest, translator, tmp_path):

@@ -15,7 +15,6 @@ _WORDS = (
     ("dull", "vivid", 0.06),
     ("low contrast", "high contrast", 0.02),
 )
-_VERY_FROM = 3
 
 
 class Styles(TranslatorHolder):
@@ -53,8 +52,8 @@ def _qualities(images: Tensor, tissue: Tensor) -> Tensor:
 
 def _in_words(changes: Tensor) -> str:
     words = [
-        "very " * (abs(change) >= _VERY_FROM * least) + (more if change > 0 else less)
+        more if change > 0 else less
         for change, (less, more, least) in zip(changes.tolist(), _WORDS, strict=True)
         if abs(change) >= least
     ]
-    return ", ".join(words) or "much as scanned"
+    return ", ".join(words) or "average"

@@ -38,6 +38,7 @@ class TimmNetwork(Network):
         heads = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
         assign_weights(self.model, {key: t for key, t in weights.items() if not key.startswith(heads)}, name)
 
+        self._fused = [module for module in self.model.modules() if getattr(module, "fused_attn", False)]
         has_class_token = getattr(self.model, "cls_token", None) is not None
         by_class_token = has_class_token and getattr(self.model, "global_pool", None) in ("token", "")
         self.prefix_tokens = getattr(self.model, "num_prefix_tokens", 1) if by_class_token else 0
@@ -48,6 +49,8 @@ class TimmNetwork(Network):
             self.size_step = None if self.model.pretrained_cfg.get("fixed_input_size") else 1
 
     def forward(self, pixels: Tensor) -> Tensor:
+        for attention in self._fused:  # on a CPU, the fused kernel's backward pass is several times slower
+            attention.fused_attn = pixels.device.type != "cpu"
         return self.model.forward_features(pixels) if self.prefix_tokens else self.model(pixels)
 
     def save(self, folder: Path, description: EncoderDescription) -> None:
