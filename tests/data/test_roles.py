@@ -63,6 +63,10 @@ def test_a_yes_or_no_column_splits_once_it_is_named(tmp_path, cells):
     assert sizes(table_of(tmp_path, cells, sam.Columns(split=next(iter(cells))))) == {"train": 2, "test": 1}
 
 
+def test_columns_that_only_sound_like_a_split_are_ignored(tmp_path):
+    assert sizes(table_of(tmp_path, {"hpv_test": ["yes", "no"], "qc": ["valid", "blurred"]})) == {"train": 2}
+
+
 def test_two_columns_for_one_role_are_a_question_only_if_they_differ(tmp_path):
     cells = {"target": ["colon", "colon", "lung"], "diagnosis": ["benign", "tumour", "tumour"]}
     with pytest.raises(sam.InputError, match=r"'target' or 'diagnosis'.*--label-column"):
@@ -162,6 +166,19 @@ def test_other_levels_are_asked_about(tmp_path, outer, inner):
 @pytest.mark.parametrize("known", [Known(domains=["Utrecht"]), Known(classes=["ADI", "MUC", "TUM"])])
 def test_what_the_job_knows_settles_the_levels(tmp_path, known):
     assert crossed(tmp_path, "radboud utrecht", "ADI MUC", known=known).values("label") == ("ADI", "MUC")
+
+
+def test_a_run_remembers_its_levels_for_folders_that_have_the_same(tmp_path):
+    first = write_images(tmp_path / "a", ["ADI/s1/a.png", "MUC/s2/a.png"])
+    known = Known(sam.read_table(first, sam.Columns(folders="class/WSI")).reading.columns, ["ADI", "MUC"])
+    assert sam.read_table(first, known=known).values("slide") == ("s1", "s2")
+    assert crossed(tmp_path / "b", "radboud utrecht", "ADI MUC", known=known).values("label") == ("ADI", "MUC")
+
+
+def test_a_split_below_the_named_levels_is_still_used(tmp_path):
+    write_images(tmp_path, ["a/train/1.png", "a/test/1.png", "b/train/1.png"])
+    assert sizes(sam.read_table(tmp_path, sam.Columns(folders="label"))) == {"train": 2, "test": 1}
+    assert sizes(sam.read_table(tmp_path, sam.Columns(folders="label/*"))) == {"train": 3}
 
 
 def test_a_folder_that_cannot_be_read_is_an_error(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -123,7 +124,8 @@ def test_what_was_trained_on_is_known_again(tmp_path):
     table = sam.read_table(write_table(tmp_path, 6, **{name: row.__getitem__ for name, row in cells.items()}))
     assert Seen.load(tmp_path) is None
     Seen.of(table[np.array([0])]).save(tmp_path)
-    assert Seen.load(tmp_path).marks(table).tolist() == ["image", "slide", "patient", "", "", "patient"]
+    for folder in (tmp_path, Path(__file__).parents[1] / "stored" / "version-2" / "seen"):
+        assert Seen.load(folder).marks(table).tolist() == ["image", "slide", "patient", "", "", "patient"]
     (tmp_path / "seen.bin").write_bytes(bytes(8))
     with pytest.raises(sam.InputError, match="damaged"):
         Seen.load(tmp_path)

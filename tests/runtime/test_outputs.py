@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import folder_contents
+from support.samples import write_images
 
 import styleaugmix as sam
 from styleaugmix.runtime.folder import claim
@@ -55,6 +56,28 @@ def test_a_job_may_lie_inside_its_input_but_may_not_hold_it(tmp_path):
     take(tmp_path / "out", {}, inputs=[tmp_path])
     with pytest.raises(sam.InputError, match="the input"):
         take(tmp_path / "out", {}, inputs=[tmp_path / "out" / "job.json"])
+
+
+def test_training_finds_bad_images_first_and_refuses_changed_ones(manifest, tmp_path):
+    images = shutil.copytree(manifest.parent / "images", tmp_path / "images")
+    options = {"holdout": "violet", "method": "erm", "steps": 2}
+    (images / "violet/normal/02.png").write_bytes(b"")
+    with pytest.raises(sam.InputError, match=r"02\.png is damaged"):
+        sam.train_classifier(images, images / "run", **options)
+    assert not (images / "run").exists()
+    (images / "violet/normal/02.png").unlink()
+    first, again = (sam.train_classifier(images, images / "run", **options).scores for _ in range(2))
+    assert first == again and (images / "run" / "history.png").exists()
+    write_images(images, ["rose/tumour/07.png"])
+    with pytest.raises(sam.InputError, match="different data"):
+        sam.train_classifier(images, images / "run", **options)
+
+
+def test_a_stored_folder_of_restained_images_resumes(tmp_path):
+    stored, old = shutil.copytree(STORED / "version-2" / "restaining", tmp_path / "copy"), STORED / "version-1"
+    before = folder_contents(stored)
+    sam.restain_files(stored / "in", stored / "out", translator=old / "compact", style=str(old / "compact-style.json"))
+    assert folder_contents(stored) == before
 
 
 def write(path, content, command="predict", **options):

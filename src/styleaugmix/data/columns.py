@@ -49,9 +49,7 @@ class Columns:
     mpp: Annotated[str | None, _column("mpp", "microns per pixel")] = None
     stain: str | None = None
     folders: Annotated[str | None, about("The role of each level in a folder of images, such as domain/label.")] = None
-    images: Annotated[
-        str | None, about("The folder that holds the images whose ids or paths a table lists.", flag="--image-folder")
-    ] = None
+    images: Annotated[str | None, about("The folder that holds the images whose ids or paths a table lists.")] = None
     local_ids: Annotated[bool, about("Each hospital numbers its own patients and slides.")] = False
 
 

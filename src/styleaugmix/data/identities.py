@@ -8,7 +8,7 @@ from .table import Table
 from .values import Category
 
 IDENTITIES = ("patient", "slide")
-_UNIQUE_ANYWHERE = re.compile(r"(?i)tcga-|[0-9a-f]{8}-[0-9a-f]{4}-")
+UNIQUE_ANYWHERE = re.compile(r"(?i)tcga-|[0-9a-f]{8}-[0-9a-f]{4}-")
 _FEWEST_ROWS_TO_STRAY_FROM = 4
 
 
@@ -32,7 +32,7 @@ def distinct_ids(table: Table, role: str) -> Category:
     if not local:
         # A lone row under another hospital's slide is more likely a slip than a slide.
         is_one |= (counts == 1) & (np.median(counts) >= _FEWEST_ROWS_TO_STRAY_FROM)
-        is_one[reused] |= np.array([bool(_UNIQUE_ANYWHERE.match(ids.names[code])) for code in id_of[reused]], bool)
+        is_one[reused] |= np.array([bool(UNIQUE_ANYWHERE.match(ids.names[code])) for code in id_of[reused]], bool)
     reused &= ~np.isin(id_of, id_of[is_one])
     if not reused.any():
         return ids

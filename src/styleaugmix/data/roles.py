@@ -183,10 +183,11 @@ def _splits_by_content(header: Sequence[str], cells: Cells, roles: Roles) -> lis
 def _doubt_other_splits(roles: Roles, cells: Cells, source: object) -> None:
     """Ask about a column such as `is_test`, `set` with the values A and B, or `group` with some rows as `holdout`."""
     for n, name in enumerate(roles.header):
-        if name in roles.names.values() or not (values := _few_values(cells(n))):
+        if name in roles.names.values() or len(values := _few_values(cells(n))) < 2:
             continue
-        marks = bool(split_named(name)) and all(truth_of(value) is not None for value in values)
-        named = len(values) > 1 and (squashed(name) in _MAY_BE_A_SPLIT or "split" in words_in(name))
+        is_mark = is_plain_split(re.sub("^(is|in|for|use|used)+", "", squashed(name)))
+        marks = is_mark and all(truth_of(value) is not None for value in values)
+        named = squashed(name) in _MAY_BE_A_SPLIT or "split" in words_in(name)
         if marks or named or suggest_splits(values - {"valid"}):
             roles.doubts["split"] = (
                 f"In {source}, the column {name!r} may set test rows apart. Use it with --split-column {name!r}, "

@@ -9,7 +9,7 @@ import xxhash
 
 from ..core.files import damaged, file_digest, write_bytes
 from ..core.records import Format
-from .identities import IDENTITIES
+from .identities import IDENTITIES, UNIQUE_ANYWHERE
 from .table import Table
 from .values import name_key, slide_key
 
@@ -84,6 +84,9 @@ def _pairs(table: Table, role: str) -> tuple[list[tuple[str, int | None]], np.nd
     ids = table.columns[role]
     domains = ("", *map(name_key, table.values("domain")))
     places = table.columns["domain"].codes + 1 if "domain" in table.columns else 0
+    places = np.where(
+        np.array([*(bool(UNIQUE_ANYWHERE.match(name)) for name in ids.names), False])[ids.codes], 0, places
+    )
     codes, rows = np.unique(ids.codes.astype(np.int64) * len(domains) + places, return_inverse=True)
     digests = [*(xxhash.xxh3_64_intdigest(slide_key(name).encode()) for name in ids.names), None]
     return [(domains[code % len(domains)], digests[code // len(domains)]) for code in codes.tolist()], rows

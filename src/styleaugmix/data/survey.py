@@ -90,7 +90,7 @@ def _recalling(store: Store, rows: np.ndarray, findings: np.ndarray) -> Iterator
     """Fill in the findings that earlier passes made, and afterwards remember the new ones, even of half a pass."""
     path = cache_file("images", f"{_DECODING_RULES} {PIL.__version__} {store.root.resolve()}").with_suffix(".zip")
     with ExitStack() as stack:
-        with suppress(OSError):  # a cache that cannot be written only makes the next pass slower
+        with suppress(OSError, NotImplementedError):  # a cache that cannot be locked only makes the next pass slower
             path.parent.mkdir(parents=True, exist_ok=True)
             # Processes that start on the same data together then share one pass.
             stack.enter_context(filelock.FileLock(path.with_suffix(".lock")))

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...core.errors import InputError, listing
 from ..columns import NO_COLUMN, Columns, Known, words_in
@@ -15,7 +17,7 @@ from ..stores import FileStore
 from ..table import Table
 from ..values import name_key, truth_of
 from .cells import TABLE_SUFFIXES
-from .listing import list_files as list_files
+from .listing import list_files
 from .path_splits import add_path_splits
 
 _LEVEL_ROLES = ("label", "domain", "patient", "slide", "split", "mpp", "stain")
@@ -41,8 +43,8 @@ def read_folder(root: Path, columns: Columns, known: Known, innermost: str) -> T
     store, roles = FileStore(root, paths), Roles()
     parents = pa.array([path.rpartition("/")[0] for path in paths]).dictionary_encode()
     folders: list[list[str]] = [parent.split("/") if parent else [] for parent in parents.dictionary.to_pylist()]
-    if columns.folders:
-        level_roles = _named_roles(columns.folders)
+    if levels := columns.folders or _remembered_levels(folders, known):
+        level_roles = _named_roles(levels)
     else:
         level_roles = _usual_roles(folders, roles.doubts, columns, known, innermost)
     for depth, role in enumerate(level_roles):
@@ -51,10 +53,21 @@ def read_folder(root: Path, columns: Columns, known: Known, innermost: str) -> T
             names = [f[depth] if len(f) >= len(level_roles) or _is_split_at(f, depth, role) else "" for f in folders]
             roles.texts[role] = pa.chunked_array([pa.array(names).take(parents.indices)])
             roles.used[role] = f"folder level {depth + 1} ({listing(sorted(set(filter(None, names))), 5)})"
-    if roles.wants_split(columns) and not columns.folders:
-        add_path_splits(roles, store.paths)
+    if roles.wants_split(columns):
+        unnamed = f"^(?:[^/]*/){{{len(level_roles) if levels else 0}}}"
+        add_path_splits(roles, pc.replace_substring_regex(store.paths, unnamed, "", max_replacements=1))
         _doubt_lists(root, roles)
-    return Table.of(store, roles.texts, roles.reading(columns))
+    used_levels = "/".join(role or "*" for role in level_roles) if any(level_roles) else None
+    return Table.of(store, roles.texts, roles.reading(replace(columns, folders=used_levels)))
+
+
+def _remembered_levels(folders: list[list[str]], known: Known) -> str | None:
+    """A run's own levels, if these folders are as deep and have some of its classes in the same place."""
+    levels = known.columns.folders.split("/") if known.columns and known.columns.folders else []
+    if "label" not in levels or max(map(len, folders)) != len(levels):
+        return None
+    labels = {name_key(folder[levels.index("label")]) for folder in folders if len(folder) == len(levels)}
+    return "/".join(levels) if labels & set(map(name_key, known.classes)) else None
 
 
 def _is_split_at(folder: list[str], depth: int, role: str) -> bool:

@@ -1,6 +1,7 @@
 """Parquet files whose images are bytes, as on Hugging Face, or paths."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -20,6 +21,8 @@ from ..stores import FileStore, Listing, Store
 from ..table import Table
 from .path_splits import add_path_splits
 from .paths import existing_files
+
+_TEXT_LIKE = re.compile("(large_)?string|u?int|float|double|decimal|bool|date")
 
 
 def read_parquet(
@@ -79,7 +82,7 @@ def _as_text(file: pq.ParquetFile, name: str) -> pa.ChunkedArray:
     kind = file.schema_arrow.types[file.schema_arrow.names.index(name)]
     if pa.types.is_struct(kind) and kind.get_field_index("path") >= 0:
         return file.read([f"{name}.path"], use_threads=False).flatten()[0].cast(pa.large_string())
-    if pa.types.is_nested(kind) or _holds_images(kind) or isinstance(kind, pa.BaseExtensionType):
+    if not _TEXT_LIKE.match(str(kind.value_type if pa.types.is_dictionary(kind) else kind)):
         return pa.chunked_array([pa.nulls(file.metadata.num_rows, pa.large_string())])
     return pc.cast(file.read([name], use_threads=False)[0], pa.large_string())
 
@@ -87,7 +90,7 @@ def _as_text(file: pq.ParquetFile, name: str) -> pa.ChunkedArray:
 def _holds_images(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):
         return kind.get_field_index("bytes") >= 0
-    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
 def _splits_in_paths(paths: Sequence[Path]) -> list[str | None]:

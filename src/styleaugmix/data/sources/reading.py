@@ -21,7 +21,7 @@ from .tile_set import TILES_FILE, read_tile_set
 
 Data = Table | Location | Sequence[Location]
 
-_MANIFESTS = {f"{stem}{suffix}" for stem in ("manifest", "metadata", "labels") for suffix in (".csv", ".xlsx")}
+_MANIFESTS = ("manifest.csv", "metadata.csv", "labels.csv", "manifest.xlsx", "labels.xlsx")
 
 
 def read_table(

@@ -11,7 +11,6 @@ from ..columns import Columns, Known, squashed
 from ..roles import Roles, assign_roles, could_play
 from ..stores import Listing
 from ..table import Table
-from .cells import TABLE_SUFFIXES as TABLE_SUFFIXES
 from .cells import Cells, read_cells
 from .path_splits import add_path_splits
 from .paths import existing_files
