@@ -69,8 +69,6 @@ def test_macenko_leaves_glass_alone_and_does_not_let_it_spoil_its_batch(batch):
 
 
 def test_a_cutout_at_the_top_left_keeps_its_size(batch, monkeypatch):
-    monkeypatch.setattr(
-        torch, "rand", lambda *shape: torch.tensor([[1, 0.5, 0, 0]])
-    )  # 24 px at the corner
+    monkeypatch.setattr(torch, "rand", lambda *shape: torch.tensor([[1, 0.5, 0, 0]]))  # 24 px at the corner
     cut = (randaugment(batch[:1], 0)[0] == torch.tensor([125, 123, 114]).view(3, 1, 1)).all(0)
     assert cut[:24, :24].all() and cut.sum() <= 25 * 25

@@ -1,6 +1,8 @@
 """What clearly names a role is recognised, and what could mean two things is asked about."""
 
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 from support.samples import write_images, write_parquet, write_rows, write_table
@@ -107,6 +109,12 @@ def test_parquet_paths_name_the_split(tmp_path, names):
     write_parquet(tmp_path / "more.parquet", [50])
     with pytest.raises(sam.InputError, match=r"more\.parquet has no split.*--split-column"):
         sizes(sam.read_table(tmp_path))
+
+
+def test_a_folder_called_test_wins_over_a_column_that_is_all_train(tmp_path):
+    for name in ("train", "test"):
+        shutil.copytree(Path(__file__).parents[1] / "stored/version-1/tiles", tmp_path / name)
+    assert sam.read_table(tmp_path).columns["split"].texts() == ["test"] * 4 + ["train"] * 4
 
 
 @pytest.mark.parametrize(

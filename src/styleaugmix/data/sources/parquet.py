@@ -35,7 +35,7 @@ def read_parquet(
         with opened(path) as file:
             own, embedded = _read_roles(file, path, columns, known)
             count = file.metadata.num_rows
-            if own.wants_split(columns) and split:
+            if split and (own.wants_split(columns) or (split != "train" and _is_all_train(own, columns))):
                 own.texts["split"] = pa.repeat(pa.scalar(split, pa.large_string()), count)
                 own.used["split"] = "the names of the Parquet files and their folders"
             parts.append(pa.table(own.texts | {name: _as_text(file, name) for name in extra}))
@@ -61,6 +61,11 @@ def read_parquet(
     if isinstance(store, FileStore) and roles.wants_split(columns):
         add_path_splits(roles, store.paths)
     return Table.of(store, roles.texts, roles.reading(columns)), joined
+
+
+def _is_all_train(roles: Roles, columns: Columns) -> bool:
+    """As every tile set's is. Such a column divides nothing, so it yields to a folder called `test`."""
+    return not columns.split and "split" in roles.texts and pc.unique(roles.texts["split"]).to_pylist() == ["train"]
 
 
 def _read_roles(file: pq.ParquetFile, path: Path, columns: Columns, known: Known) -> tuple[Roles, bool]:
