@@ -20,6 +20,7 @@ PARTS = {
     "train": "training", "paper": "training", "wilds": "training",
     "start": "commands", "table": "commands", "commands": "commands",
     "tile": "slides", "remote": "slides", "slide": "slides",
+    "predict": "slides", "predict_encoder": "slides", "heat_map": "slides",
 }  # fmt: skip
 
 if __name__ == "__main__":
