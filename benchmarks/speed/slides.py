@@ -1,20 +1,37 @@
-"""Tiling and restaining generated slides, whose blocks are real tissue."""
+"""Tiling, scoring and restaining generated slides, whose blocks are real tissue."""
 
+import csv
 import multiprocessing
+import shutil
+import statistics
 from functools import partial
 
 import numpy as np
 import openslide
+import tifffile
 from PIL import Image
-from support.pyramids import write_large_slide
+from support.pyramids import write_large_slide, write_slide
 from support.server import Server
 from timing import in_fresh_process, real_tiles, seconds
 
+import styleaugmix as sam
+
+PCAM_MPP = 0.972
 TCGA_MEAN_BYTES = 1.09e9
 
 
 def generated(data, path, side, mpp=0.25):
     return write_large_slide(path, side, mpp=mpp, textures=list(real_tiles(data, 31, 256, 256)))
+
+
+def distinct_copy(slide, path, number):
+    """Exact copies would be tiled once. So each has its own last bytes, and to save disk, holes in level 0."""
+    with tifffile.TiffFile(slide) as tiff, slide.open("rb") as source, path.open("wb") as copy:
+        offsets = tiff.pages.first.dataoffsets
+        copy.write(source.read(offsets[1]))
+        copy.seek(source.seek(offsets[-1]))
+        shutil.copyfileobj(source, copy)
+        copy.write(b"%d" % number)
 
 
 def plain_tiles(path):
@@ -39,8 +56,8 @@ def tile(data, scratch):
         slide = generated(data, scratch / f"{mpp}.svs", 50_000, mpp)
         for count in (8, 80):
             paths = [scratch / f"{mpp}-{count}-{n}.svs" for n in range(count)]
-            for path in paths:
-                path.hardlink_to(slide)
+            for number, path in enumerate(paths):
+                distinct_copy(slide, path, number)
             with multiprocessing.get_context("fork").Pool(2) as pool:
                 plain = seconds(partial(pool.map, plain_tiles, paths, 1))
             program = "import sys, time; from styleaugmix import tile_slides; began = time.perf_counter(); "
@@ -48,6 +65,8 @@ def tile(data, scratch):
             program += "print(time.perf_counter() - began, sum(tiles.slides.values()))"
             (ours, tiles), _, _ = in_fresh_process(program, scratch / f"out-{mpp}-{count}", *paths)
             print(f"{count} slides at {mpp} µm/px, {tiles} tiles: {float(ours):.2f} s, plain {plain:.2f} s")
+            for path in paths:
+                path.unlink()
 
 
 def remote(data, scratch):
@@ -81,4 +100,102 @@ def slide(data, scratch):
     )
     print(
         f"40,000 px a side: restained in {ours:.0f} s and {memory:.2f} GB; copied in {copy:.0f} s: {ours / copy:.2f}x"
+    )
+
+
+PLAIN_PREDICT = """
+import sys, time, numpy as np, openslide, torch, styleaugmix as sam
+from PIL import Image
+from torchvision.transforms.functional import to_tensor
+
+class Tiles(torch.utils.data.Dataset):
+    def __init__(self, path):
+        self.slide = slide = openslide.OpenSlide(path)
+        downsample = 1 / float(slide.properties["openslide.mpp-x"])
+        self.level, pitch = slide.get_best_level_for_downsample(downsample * 1.01), round(96 * downsample)
+        self.span = round(pitch / slide.level_downsamples[self.level])
+        grid = slide.get_thumbnail((1024, 1024)).convert("L").resize([side // pitch for side in slide.dimensions])
+        self.corners = (np.argwhere(np.asarray(grid) < 230)[:, ::-1] * pitch).tolist()
+    def __len__(self):
+        return len(self.corners)
+    def __getitem__(self, n):
+        tile = self.slide.read_region(self.corners[n], self.level, (self.span, self.span)).convert("RGB")
+        return to_tensor(tile.resize((96, 96), Image.Resampling.LANCZOS))
+
+load = sam.Classifier.load
+began = time.perf_counter()
+classifier = load(sys.argv[1])
+loader = torch.utils.data.DataLoader(Tiles(sys.argv[2]), 64, num_workers=int(sys.argv[3]))
+with torch.no_grad():
+    scores = torch.cat([classifier(images).softmax(1) for images in loader])
+print(len(scores), time.perf_counter() - began)
+"""
+
+OUR_PREDICT = """
+import sys, time, styleaugmix as sam
+from styleaugmix.pipelines import predict_slides as module
+
+inside, score = 0, module.batch_probabilities
+def timed(*arguments):
+    global inside
+    began = time.perf_counter()
+    scores = score(*arguments)
+    inside += time.perf_counter() - began
+    return scores
+module.batch_probabilities, predict = timed, sam.predict
+
+began = time.perf_counter()
+[tiles] = predict(*sys.argv[1:])["tiles"].to_pylist()
+print(tiles, time.perf_counter() - began, inside)
+"""
+
+
+def pcam_run(data, folder, **options):
+    sam.train_classifier(data / "pcam" / "radboud-train.parquet", folder, **options)
+    return folder
+
+
+def predict(data, scratch):
+    """Both sides include loading the run and finding the tissue. Ours also writes all its files."""
+    run = pcam_run(data, scratch / "run", steps=2, source_mpp=1)
+    for side, mpp in ((50_000, 0.25), (25_000, 0.5)):
+        slide, rates = generated(data, scratch / f"{side}.svs", side, mpp), {"ours": [], "0": [], "2": []}
+        for turn in range(3):
+            (tiles, total, _), _, memory = in_fresh_process(OUR_PREDICT, run, slide, scratch / f"out-{side}-{turn}")
+            rates["ours"].append(int(tiles) / float(total))
+            for workers in "02":
+                (count, total), _, _ = in_fresh_process(PLAIN_PREDICT, run, slide, workers)
+                rates[workers].append(int(count) / float(total))
+        ours, alone, loaders = map(statistics.median, rates.values())
+        print(
+            f"small-cnn, {side:,} px at {mpp} µm/px, {tiles} tiles (plain: {count}), {memory:.2f} GB: "
+            f"{ours:.0f} a second; plain {alone:.0f}, or {loaders:.0f} with two workers: {ours / max(alone, loaders):.1f}x"
+        )
+
+
+def predict_encoder(data, scratch):
+    run = pcam_run(data, scratch / "run", steps=2, source_mpp=1, backbone="dinov2-small")
+    slide = generated(data, scratch / "a.svs", 50_000)
+    (tiles, total, inside), _, memory = in_fresh_process(OUR_PREDICT, run, slide, scratch / "out")
+    outside = 1 - float(inside) / float(total)
+    print(f"dinov2-small, {tiles} tiles in {float(total):.1f} s and {memory:.2f} GB: {outside:.1%} outside the network")
+
+
+def heat_map(data, scratch):
+    """A slide of the other hospital's patches, with tumour on the right, shifted off the grid."""
+    from sklearn.metrics import roc_auc_score
+
+    run = pcam_run(data, scratch / "run", steps=1500, source_mpp=PCAM_MPP)
+    table = sam.read_table(data / "pcam" / "utrecht-val.parquet")
+    labels = np.array(table.columns["label"].texts())
+    sides = [np.stack([table.image(row) for row in np.flatnonzero(labels == label)[:300]]) for label in "01"]
+    pixels = np.hstack([side.reshape(20, 15, 96, 96, 3).swapaxes(1, 2).reshape(1920, 1440, 3) for side in sides])
+    pixels = np.pad(pixels, ((230, 230), (230, 230), (0, 0)), constant_values=243)
+    sam.predict(run, write_slide(scratch / "a.svs", pixels, PCAM_MPP), scratch / "out")
+    with (scratch / "out" / "tiles.csv").open() as file:
+        xs, scores = np.array([(row["x"], row["score_1"]) for row in csv.DictReader(file)], float).T
+    right = xs + 48 > 230 + 1440
+    print(
+        f"{len(xs)} tiles: a mean tumour score of {scores[right].mean():.2f} on the tumour side and "
+        f"{scores[~right].mean():.2f} on the other; AUROC {100 * roc_auc_score(right, scores):.1f}"
     )
