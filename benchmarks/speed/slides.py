@@ -169,7 +169,8 @@ def predict(data, scratch):
         ours, alone, loaders = map(statistics.median, rates.values())
         print(
             f"small-cnn, {side:,} px at {mpp} µm/px, {tiles} tiles (plain: {count}), {memory:.2f} GB: "
-            f"{ours:.0f} a second; plain {alone:.0f}, or {loaders:.0f} with two workers: {ours / max(alone, loaders):.1f}x"
+            f"{ours:.0f} a second; plain {alone:.0f}, or {loaders:.0f} with two workers: "
+            f"{ours / max(alone, loaders):.1f}x"
         )
 
 

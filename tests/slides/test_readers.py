@@ -78,6 +78,17 @@ def test_a_slide_that_cannot_be_read_rightly_is_refused_with_the_real_cause(writ
     assert cause in failure and "truncated" not in failure
 
 
+def test_damage_inside_a_jpeg_block_is_noticed_by_path_and_by_url(tmp_path):
+    content = bytearray((path := formats.aperio(tmp_path)).read_bytes())
+    with tifffile.TiffFile(path) as tiff:
+        middle = tiff.pages.first.dataoffsets[2] + tiff.pages.first.databytecounts[2] // 2
+    content[middle : middle + 4096] = bytes(4096)
+    path.write_bytes(content)
+    with Server({"/a.svs": path}) as server:
+        for slide in (path, f"{server.url}/a.svs"):
+            assert "damaged tile" in sam.tile_slides(slide, tmp_path / "out", mpp=MPP, all=True).failures["a"]
+
+
 @pytest.mark.parametrize("kind", [formats.leica, formats.dicom])
 def test_formats_that_need_local_files_say_so(kind, tmp_path):
     with Server({"/a": kind(tmp_path)}) as server:

@@ -32,7 +32,7 @@ from ..slides.slide import SlideSource
 
 PREDICTIONS_FILE, TILES_TABLE, SLIDES_TABLE = "predictions.json", "tiles.csv", "slides.csv"
 _PLACE = ("x", "y", "width", "height")
-_BATCH_PIXELS, _MOST_IN_A_BATCH = 600_000, 512
+_BATCH_PIXELS, _MOST_IN_A_BATCH = 300_000, 512
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class _Scorer:
     def score(self, ledger: SlideLedger, source: SlideSource) -> float | None:
         """Write one slide's files, and return the spacing that it states."""
         generator, batches = torch.Generator().manual_seed(0), []
-        pixels_in_a_batch = _BATCH_PIXELS * (1 if self.classifier.mean.device.type == "cpu" else 16)
+        pixels_in_a_batch = _BATCH_PIXELS * (1 if self.classifier.mean.device.type == "cpu" else 32)
         count = min(_MOST_IN_A_BATCH, max(1, pixels_in_a_batch // math.prod(self.size)))
         with open_grid(source, self.size, self.mpp, self.settings) as grid:
             for corners, pixels in grid.batches(count):

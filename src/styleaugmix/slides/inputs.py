@@ -16,7 +16,6 @@ from .digests import slide_digest
 from .manifests import API_URL, read_manifest, slide_name
 from .opening import is_url
 from .slide import SLIDE_SUFFIXES, SlideSource
-from .telling import is_slide as is_slide
 
 Slides = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 

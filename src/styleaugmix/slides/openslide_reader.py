@@ -1,4 +1,4 @@
-"""Local slides, through OpenSlide."""
+"""Local slides that must be stitched, or are no TIFF, through OpenSlide."""
 
 import re
 

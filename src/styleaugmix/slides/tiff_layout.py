@@ -86,9 +86,10 @@ def _plain(tiff: Any) -> Layout:
     smaller = [page for page in (*pages, *(sub.aspage() for sub in scan.pages or ())) if is_level(page)]
     by_width = {page.imagewidth: page for page in (*reversed(smaller), scan)}
     levels = [StoredLevel.of(by_width[width]) for width in sorted(by_width, reverse=True)]
-    if stated := is_aperio and re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+([eE]-?\d+)?)", description):
-        return Layout(levels, float(stated[1].replace(",", ".")))
-    return Layout(levels, _tagged_spacing(scan))
+    if not is_aperio:
+        return Layout(levels, _tagged_spacing(scan))
+    stated = re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+([eE]-?\d+)?)", description)
+    return Layout(levels, float(stated[1].replace(",", ".")) if stated else None)
 
 
 def _philips(tiff: Any) -> Layout:

@@ -1,28 +1,27 @@
-"""Remote slides, and the TIFFs that OpenSlide refuses or misreads, block by block through tifffile."""
+"""Slides that are one TIFF, by path or by URL, block by block through tifffile."""
 
 import logging
 import math
 import struct
 import threading
-from collections.abc import Iterator
+from collections import OrderedDict
+from concurrent.futures import Future
 from typing import IO, Any
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+from tifffile import PHOTOMETRIC, PLANARCONFIG
 
 from ..core.errors import Error, InputError
-from .colours import from_ycbcr, on_white
-from .slide import Level, Slide, damaged_tile
+from .blocks import JPEGS, decode_block, decode_samples
+from .slide import Level, Slide
 from .tiff_layout import read_layout
 
 _CACHE_BYTES = 256 << 20
 _MAX_BLOCK_PIXELS = 1 << 28
 _TRUNCATED = "It is truncated: part of it lies past the end of the file. Copy or download it again."
 _MALFORMED = (ValueError, RuntimeError, LookupError, ArithmeticError, struct.error, ElementTree.ParseError)
-_JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
-_JPEG_2000_START, _CHROMA_STEP_AT = b"\xff\x4f\xff\x51", 46  # its SIZ marker, and there the second component's XRsiz
 
 # It logs the faults that are raised below as errors.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -53,7 +52,7 @@ class TiffReader(Slide):
         ]
         super().__init__(levels, layout.mpp, first.iccprofile)
         self._shift = 0 if first.dtype == np.uint8 else self._significant_bits(layout.bits or first.bitspersample) - 8
-        self._blocks: dict[tuple[int, int, int], np.ndarray] = {}
+        self._blocks: OrderedDict[tuple[int, int, int], Future[np.ndarray]] = OrderedDict()
         self._most_blocks = _CACHE_BYTES // (3 * math.prod(_block_shape(first)))
 
     def read_stored(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
@@ -73,38 +72,26 @@ class TiffReader(Slide):
         self._tiff.close()
 
     def _cached(self, level: int, channel: int, indices: list[int]) -> dict[int, np.ndarray]:
+        """The first thread to want a block decodes it, outside the lock, and any other waits for that one."""
         page = self._stored[level].pages[channel]
         with self._lock:
-            missing = [index for index in indices if (level, channel, index) not in self._blocks]
-            for index, data, samples in self._decoded(page, missing):
-                self._blocks[level, channel, index] = self._as_rgb(page.keyframe, data, samples)
-            blocks = {index: self._blocks[level, channel, index] for index in indices}
+            fetched = self._fetch(page, [index for index in indices if (level, channel, index) not in self._blocks])
+            blocks = {index: self._blocks.setdefault((level, channel, index), Future()) for index in indices}
             while len(self._blocks) > self._most_blocks:
-                del self._blocks[next(iter(self._blocks))]
-        return blocks
+                self._blocks.popitem(last=False)
+        for index, data in fetched.items():
+            try:
+                blocks[index].set_result(decode_block(page, data, index, self._shift))
+            except Exception as error:  # it is raised below, and in every thread that waits
+                blocks[index].set_exception(error)
+        return {index: block.result() for index, block in blocks.items()}
 
-    def _decoded(self, page: Any, indices: list[int]) -> Iterator[tuple[int, bytes, np.ndarray | None]]:
+    def _fetch(self, page: Any, indices: list[int]) -> dict[int, bytes | None]:
         if not indices:
-            return
+            return {}
         offsets, counts = ([values[index] for index in indices] for values in (page.dataoffsets, page.databytecounts))
         # Neighbouring blocks come in one read, which over a network is one request.
-        for data, index in self._tiff.filehandle.read_segments(offsets, counts, indices=indices):
-            try:
-                block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.keyframe.jpegheader)[0]
-            except NotImplementedError as error:
-                raise InputError(f"Its pixels are stored in a way that cannot be read ({error}). Convert it.") from None
-            except (ValueError, RuntimeError) as error:
-                raise damaged_tile(error) from error
-            yield index, data, None if block is None else block[0]
-
-    def _as_rgb(self, page: Any, data: bytes, block: np.ndarray | None) -> np.ndarray:
-        if block is None:  # it was never scanned
-            return np.empty((0, 0, 0), np.uint8)
-        if block.dtype != np.uint8:
-            block = np.minimum(block >> self._shift, 255).astype(np.uint8)
-        if block.shape[2] == 4:
-            return on_white(block, premultiplied=page.extrasamples[:1] != (EXTRASAMPLE.UNASSALPHA,))
-        return from_ycbcr(block) if block.shape[2] == 3 and _is_still_ycbcr(page, data) else block[..., :3]
+        return {index: data for data, index in self._tiff.filehandle.read_segments(offsets, counts, indices=indices)}
 
     def _significant_bits(self, stated: int) -> int:
         """Cameras of 12 bits often claim 16. Then the fullest blocks tell, since a brightfield scan nears white."""
@@ -113,19 +100,24 @@ class TiffReader(Slide):
         page = self._stored[-1].pages[0]
         fullest = np.argsort(page.databytecounts, kind="stable")[::-1]
         spread = np.linspace(0, len(fullest) - 1, 12).astype(int)
-        blocks = self._decoded(page, sorted({*fullest[:4].tolist(), *spread.tolist()}))
-        used = max((int(block.max()).bit_length() for _, _, block in blocks if block is not None), default=16)
+        fetched = self._fetch(page, sorted({*fullest[:4].tolist(), *spread.tolist()}))
+        peaks = [int(decode_samples(page, data, index).max()) for index, data in fetched.items() if data]
+        used = max(peaks, default=65535).bit_length()
         return max(8, used + used % 2)
 
 
-def suits_openslide(file: IO[bytes]) -> bool:
-    """For a generic TIFF. OpenSlide notices more damage in JPEG, but knows no OME or ImageJ metadata and no SubIFDs."""
+def needs_openslide(file: IO[bytes]) -> bool:
+    """Whether a TIFF stores its colours in an old way that only OpenSlide decodes, or lacks blocks that it fills in."""
     try:
         with tifffile.TiffFile(file) as tiff:
             first = tiff.pages.first
-            return first.compression in _JPEGS and not (first.is_ome or first.is_imagej or first.subifds)
+            if first.is_svs:
+                return not all(all(page.databytecounts) for page in tiff.pages)
+            if first.photometric == PHOTOMETRIC.YCBCR:
+                return first.compression not in JPEGS and first.is_subsampled
+            return first.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
     except _MALFORMED:
-        return True
+        return False
     finally:
         file.seek(0)
 
@@ -133,13 +125,6 @@ def suits_openslide(file: IO[bytes]) -> bool:
 def _is_ndpi(file: IO[bytes]) -> bool:
     """tifffile tells Hamamatsu's 64-bit offsets by the file's ending."""
     return str(getattr(file, "path", getattr(file, "name", ""))).partition("?")[0].lower().endswith(".ndpi")
-
-
-def _is_still_ycbcr(page: Any, data: bytes) -> bool:
-    """The JPEG decoder always converts YCbCr, the JPEG 2000 decoder only if it is subsampled, and the others never."""
-    if data.startswith(_JPEG_2000_START):
-        return page.compression == COMPRESSION.APERIO_JP2000_YCBC and data[_CHROMA_STEP_AT] == 1
-    return page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS
 
 
 def _block_shape(page: Any) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """From a wanted spacing and size to a slide's level, and from that level's pixels to tiles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +46,9 @@ class TileCutter:
     def at(cls, slide: Slide, downsample: float, size: tuple[int, int]) -> "TileCutter":
         """For tiles whose pixel is `downsample` pixels of level 0, from the coarsest level that serves."""
         level = slide.coarsest_level(downsample * SPACING_SLACK)
-        width, height = (scaled_side(side, downsample / slide.levels[level].downsample) for side in size)
+        scale = downsample / slide.levels[level].downsample
+        whole = max(1, round(scale))
+        width, height = (scaled_side(side * whole, scale / whole) for side in size)
         if (longer := max(width, height)) > _MAX_SPAN_PX:
             raise InputError(
                 f"A tile would span {longer:,} px of it, over the limit of {_MAX_SPAN_PX:,}. Lower --mpp or --size."
@@ -66,8 +69,16 @@ class TileCutter:
         first = places.min(0)
         region = self.slide.read_stored(self.level, *first.tolist(), *(places.max(0) - first + self.span).tolist())
         (wide, tall), (width, height) = self.span, self.size
-        tiles = np.stack([resize(region[y : y + tall, x : x + wide], height, width) for x, y in places - first])
-        if not self.slide.profile:
-            return tiles
-        column = Image.fromarray(tiles.reshape(-1, width, 3))
-        return np.asarray(to_srgb(column, self.slide.profile)).reshape(tiles.shape)
+        tiles = np.stack([region[y : y + tall, x : x + wide] for x, y in places - first])
+        if (shrink := wide // width) > 1 and self.span == (shrink * width, shrink * height):
+            # Averaging is how a slide's own levels are made, and takes a tenth of the time of resampling.
+            tiles = _as_one_image(tiles, lambda image: image.reduce(shrink))
+        elif self.span != self.size:
+            tiles = np.stack([resize(tile, height, width) for tile in tiles])
+        profile = self.slide.profile
+        return _as_one_image(tiles, lambda image: to_srgb(image, profile)) if profile else tiles
+
+
+def _as_one_image(tiles: np.ndarray, change: Callable[[Image.Image], Image.Image]) -> np.ndarray:
+    column = np.array(change(Image.fromarray(tiles.reshape(-1, *tiles.shape[2:]))))
+    return column.reshape(len(tiles), -1, *column.shape[1:])
