@@ -62,7 +62,9 @@ def test_the_tables_the_heat_map_and_the_geojson_agree_on_the_tumour_side(run, h
 
     [summary] = result.to_pylist()
     assert (summary["slide"], summary["tiles"], summary["max_tumour"]) == ("=a", 96, scores.max())
-    assert [summary["score_tumour"], summary["share_tumour"]] == pytest.approx([scores.mean(), (scores > 0.5).mean()], abs=1e-5)
+    assert [summary["score_tumour"], summary["share_tumour"]] == pytest.approx(
+        [scores.mean(), (scores > 0.5).mean()], abs=1e-5
+    )
     assert float(rows_of(tmp_path / "out" / "slides.csv")[0]["score_tumour"]) == summary["score_tumour"]
 
     heat = np.asarray(Image.open(tmp_path / "out" / "heat-maps" / "=a.png")).astype(int)
@@ -82,6 +84,13 @@ def test_geojson_starts_at_the_scanned_area_as_qupath_does_and_the_table_at_the_
     first = rows_of(tmp_path / "out" / "tiles.csv")[0]
     [feature, *_] = json.loads((tmp_path / "out" / "geojson" / "a.geojson").read_text())["features"]
     assert (first["x"], first["y"]) == ("768", "256") and feature["geometry"]["coordinates"][0][0] == [256, 0]
+
+
+def test_restained_views_change_a_slides_scores_alike_in_any_company(run, halves, tmp_path):
+    first, second = (write_slide(tmp_path / f"{n}.svs", np.roll(halves, 32 * n, 0)) for n in (0, 1))
+    alone = sam.predict(run, second, tmp_path / "alone", views=1).to_pylist()
+    assert sam.predict(run, [first, second], tmp_path / "both", views=1).to_pylist()[1:] == alone
+    assert sam.predict(run, second, tmp_path / "plain").to_pylist() != alone
 
 
 def test_a_network_that_sees_a_crop_still_sees_all_the_tissue(run, halves, tmp_path):
@@ -138,11 +147,11 @@ def test_patches_are_not_taken_for_slides_nor_slides_for_patches(manifest, tmp_p
 
 def test_the_command_goes_past_a_bad_slide_and_resumes_from_a_kill_to_the_same_files(run, tmp_path):
     (slides := tmp_path / "slides").mkdir()
-    for n in range(8):
-        write_slide(slides / f"{n}.svs", np.roll(tissue(512), n, 0))
+    for n in range(10):
+        write_slide(slides / f"{n}.svs", np.roll(tissue(1024), n, 0))
     (slides / "3-bad.svs").write_text("not a slide")
-    sam.predict(run, slides, tmp_path / "calm", views=1)
-    command = command_line("predict", run, slides, "--views", 1, "--out", tmp_path / "rough")
+    sam.predict(run, slides, tmp_path / "calm")
+    command = command_line("predict", run, slides, "--out", tmp_path / "rough")
     with subprocess.Popen(command) as process:
         while process.poll() is None and not (tmp_path / "rough" / "records" / "1.json").exists():
             time.sleep(0.002)

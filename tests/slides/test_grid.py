@@ -1,7 +1,10 @@
 import h5py
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from support import slide_formats as formats
 from support.pyramids import tissue, write_slide
 
 import styleaugmix as sam
@@ -38,6 +41,22 @@ def test_the_grid_covers_all_tissue_once_in_batches_of_any_size(island, count):
     padded = np.pad(island[1], ((0, 128), (0, 128), (0, 0)), constant_values=255)
     for (x, y), tile in zip(corners, tiles, strict=True):
         assert np.abs(tile.astype(int) - Image.fromarray(padded[y : y + 128, x : x + 128]).resize((64, 64))).mean() < 3
+
+
+@pytest.fixture(scope="module")
+def lossless(tmp_path_factory):
+    return formats.ome(tmp_path_factory.mktemp("lossless"))
+
+
+@given(st.lists(st.tuples(st.integers(0, 39), st.integers(0, 23)), min_size=1, max_size=12), st.integers(0, 31))
+def test_any_list_of_corners_gives_exactly_the_pixels_there(lossless, places, offset):
+    corners = np.array([(x + step, y) for x, y in places for step in range(min(3, 40 - x))]) * 32 + offset
+    settings = GridSettings(coords=str(write_coords(lossless.with_suffix(".h5"), corners)))
+    with open_grid(find_slides(lossless)[0], (32, 48), formats.MPP, settings) as grid:
+        found, tiles = map(np.concatenate, zip(*grid.batches(5), strict=True))
+    padded = np.pad(formats.picture(), ((0, 48), (0, 48), (0, 0)), constant_values=255)
+    assert np.array_equal(found, corners)
+    assert np.array_equal(tiles, [padded[y : y + 32, x : x + 48] for x, y in corners])
 
 
 def test_tile_all_writes_the_grid(island, tmp_path):

@@ -40,7 +40,7 @@ class SlidePredictions:
     """What a folder of predictions on slides holds."""
 
     classes: tuple[str, ...]
-    mpp: float
+    mpp: float | None
     slides: tuple[str, ...]
     failures: dict[str, str]
     """The cause, for each slide of the last run that could not be scored."""
