@@ -99,3 +99,13 @@ def test_coordinate_files_give_their_own_tiles_in_their_own_order(island, tmp_pa
 def test_coordinates_that_do_not_fit_are_refused(island, tmp_path, name, corners, attributes, cause):
     write_coords(tmp_path / "job" / name, corners, **attributes)
     assert cause in sam.tile_slides(island[0], tmp_path / "out", coords=tmp_path / "job", workers=1).failures["a"]
+
+
+def test_one_coordinate_file_never_serves_two_slides(tmp_path):
+    for lab in ("east", "west"):
+        (tmp_path / "in" / lab).mkdir(parents=True)
+        write_slide(tmp_path / "in" / lab / "a.svs", np.roll(tissue(256), ord(lab[0]), 0))
+    file = write_coords(tmp_path / "a.h5", [[0, 0]], patch_size_level0=128)
+    with pytest.raises(sam.InputError, match="is for one slide"):
+        sam.tile_slides(tmp_path / "in", tmp_path / "out", coords=file)
+    assert list(sam.tile_slides(tmp_path / "in", tmp_path / "out", coords=tmp_path).failures) == ["a-east", "a-west"]

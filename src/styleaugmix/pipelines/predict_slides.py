@@ -84,7 +84,7 @@ def predict_slides(
             "Pass --mpp with the microns per pixel of the patches, as the network saw them."
         )
     scorer = _Scorer(classifier, restain, views, mpp, settings, folder := Path(out))
-    tables = [Output(folder / name, "predict", overwrite=overwrite) for name in (TILES_TABLE, SLIDES_TABLE)]
+    tiles, summaries = (Output(folder / name, "predict", overwrite=overwrite) for name in (TILES_TABLE, SLIDES_TABLE))
     sources = find_slides(slides)
     job = {"classifier": digest(classifier.state_dict()), "classes": description.classes, "mpp": mpp, "views": views}
     with claim(folder, "predict", job | {"size": scorer.size, "coords": bool(settings.coords)}):
@@ -93,7 +93,7 @@ def predict_slides(
             ledger.add(source, stated_mpp)
         # Where a slide has changed, the scores under its name are not its own.
         names = [name for name in ledger.done() if name not in ledger.failures]
-        result = _write_tables(*tables, {name: scorer.files(name)[0] for name in names}, description.classes)
+        result = _write_tables(tiles, summaries, {name: scorer.files(name)[0] for name in names}, description.classes)
         failures = dict(sorted(ledger.failures.items()))
         PREDICTIONS_FORMAT.write(
             folder / PREDICTIONS_FILE, SlidePredictions(description.classes, mpp, tuple(names), failures)
@@ -129,8 +129,8 @@ class _Scorer:
         with open_grid(source, self.size, self.mpp, self.settings) as grid:
             for corners, pixels in grid.batches(count):
                 images = torch.from_numpy(pixels).permute(0, 3, 1, 2)
-                scores = batch_probabilities(self.classifier, images, self.restain, self.views, generator)
-                batches.append((corners, scores))
+                scored = batch_probabilities(self.classifier, images, self.restain, self.views, generator)
+                batches.append((corners, scored))
                 ledger.note(f"{source.name}: {min(100, 100 * count * len(batches) // len(grid.candidates))}%")
             corners, probabilities = map(np.concatenate, zip(*batches, strict=True))
             layout, thumbnail = TileLayout(corners, grid.span, grid.slide.bounds), grid.thumbnail()

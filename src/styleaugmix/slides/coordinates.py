@@ -26,7 +26,9 @@ class Coordinates:
 def coordinate_file(given: str, source: SlideSource) -> Path:
     """A slide's file, which is `given` itself or lies in it. Both tools name it after the slide's file."""
     root = Path(given)
-    stems = dict.fromkeys([Path(source.location).stem, source.name, source.name.removesuffix(f"-{source.qualifier}")])
+    # Under its file's name, a slide that has a namesake could get the other one's tiles.
+    has_namesake = source.name.endswith(f"-{source.qualifier}")
+    stems = [source.name] if has_namesake else dict.fromkeys([Path(source.location).stem, source.name])
     names = [f"{stem}{ending}" for stem in stems for ending in ("_patches.h5", ".h5")]
     if root.is_file():
         return root

@@ -69,6 +69,8 @@ class SlideLedger:
 
         The caller writes the outputs, then calls `add`. A slide that fails goes to `failures`, and stops no other.
         """
+        if len(sources) > 1 and (coords := self._settings.coords) and Path(coords).is_file():
+            raise InputError(f"{coords} is for one slide, and {len(sources)} were given. Give --coords its folder.")
         missing = self._missing(sources)
         with progress(title, len(sources), done := len(sources) - len(missing)) as update:
             self.note = lambda text: update(done, text)

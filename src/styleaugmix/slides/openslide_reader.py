@@ -33,7 +33,7 @@ class OpenSlideReader(Slide):
             Level(*size, slide.level_downsamples[n], int(properties.get(f"openslide.level[{n}].tile-width", 256)))
             for n, size in enumerate(slide.level_dimensions)
         ]
-        bounds = [properties.get(f"openslide.bounds-{name}") for name in Box._fields]
+        bounds = [properties.get(f"openslide.bounds-{name}", "") for name in Box._fields]
         super().__init__(
             levels,
             float(properties.get(openslide.PROPERTY_NAME_MPP_X, 0)),
@@ -65,7 +65,8 @@ class OpenSlideReader(Slide):
     def _holds_ycbcr(self) -> bool:
         last, steps = self.levels[-1], np.arange(_PROBES_A_SIDE) / _PROBES_A_SIDE
         places = [(int(x), int(y)) for x in steps * last.width for y in steps * last.height]
-        pixels = np.stack([self._region(len(self.levels) - 1, x, y, _PROBE_PX, _PROBE_PX) for x, y in places])
+        probes = (self._region(len(self.levels) - 1, x, y, _PROBE_PX, _PROBE_PX) for x, y in places)
+        pixels = np.stack([np.asarray(probe) for probe in probes])
         scanned = pixels[pixels[..., 3] == 255][:, :3]
         return bool(scanned.size) and looks_like_ycbcr(scanned)
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TypeGuard
 
 from PIL import Image
 
@@ -10,6 +11,7 @@ from ..core.files import Location
 from ..data.decoding import IMAGE_SUFFIXES, MAX_FILE_PIXELS
 from ..data.sources.cells import TABLE_SUFFIXES
 from ..data.sources.listing import list_files
+from .inputs import Slides
 from .manifests import read_manifest
 from .opening import is_url
 from .slide import SLIDE_SUFFIXES
@@ -20,7 +22,7 @@ _MOST_FILES_OPENED = 32
 _EITHER = SLIDE_SUFFIXES & IMAGE_SUFFIXES
 
 
-def are_slides(data: object, patch_px: int, out: Location | None = None) -> bool:
+def are_slides(data: object, patch_px: int, out: Location | None = None) -> TypeGuard[Slides]:
     """Whether what a user gave as DATA is whole slides, and not patches for a network that takes `patch_px`.
 
     A TIFF is a slide if it has levels, or is far larger than a patch and stored in tiles. Where that leaves a doubt,

@@ -10,7 +10,7 @@ from tifffile import PHOTOMETRIC, RESUNIT
 
 from ..core.errors import InputError
 
-_MICRONS = {
+_MICRONS: dict[object, float] = {
     **dict.fromkeys(["µm", "μm", "um", "\\u00B5m", "micron", "microns"], 1),
     "nm": 1e-3,
     "mm": 1e3,
