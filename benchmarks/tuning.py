@@ -3,8 +3,8 @@
     python benchmarks/tuning.py DATA OUT --translator TRANSLATOR_WITHOUT_BRCA_M2C
 
 The cells tasks are cut from the `brca_m2c` source of stains-open, so every row that is scored on the six tasks is
-tuned without that source. The row `default` is the plain command on all of stains-open, and is scored on the other
-four. Run it again to resume.
+tuned without that source, and for 120 steps. The row `default` is the plain command on all of stains-open, and is
+scored on the other four. Run it again to resume.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from styleaugmix.models.encoders.measures import robustness
 from styleaugmix.models.metrics import all_metrics
 
 ROWS = ("untuned", "erm", "he-jitter-unit", "styleaugmix", "default", "untuned-224")
+COMPARED_STEPS = 120
 SIZE_PX, MOST_ROWS, MOST_TILES_A_GROUP = 98, 1000, 500
 
 
@@ -38,7 +39,7 @@ def encoder_of(row, data, out, translator):
         sam.tune_encoder("dinov2-small", tiles, out / row)
     else:
         tiles = tiles[np.array(["brca_m2c" not in tiles.name(each) for each in range(len(tiles))])]
-        sam.tune_encoder("dinov2-small", tiles, out / row, method=row, translator=translator)
+        sam.tune_encoder("dinov2-small", tiles, out / row, method=row, translator=translator, steps=COMPARED_STEPS)
     return sam.Encoder.load(out / row), time.process_time() - began
 
 

@@ -1,5 +1,7 @@
 """One step of tuning: two views of a tile must be nearer to each other than to any other tile."""
 
+from collections.abc import Iterator
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,6 +10,7 @@ from torchvision.transforms.v2.functional import gaussian_blur
 from ...augment.views import Views
 from ...core.images import to_unit
 from ...core.seeds import derive_seed
+from ...data.batches import fed_to
 from ...models.encoders.encoder import Encoder
 from ...runtime.hardware import Hardware
 from ...runtime.loop import Trainer
@@ -27,6 +30,7 @@ class EncoderTrainer(Trainer):
         # Every token learns, so that whichever pooling is used later is blind to stain.
         self.encoder, self.views = Encoder.load(encoder, pooling=encoder.poolings[-1]), views
         self._tiles, self._settings, self._hardware = tiles, settings, hardware
+        self._stream: Iterator[Tensor] | None = None
         self.to(hardware.device)
         self._adapters = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
         self.optimisers = {
@@ -38,9 +42,8 @@ class EncoderTrainer(Trainer):
 
     def step(self, step: int) -> Tensor:
         settings, hardware, optimiser = self._settings, self._hardware, self.optimisers["adapters"]
-        count = len(range(hardware.rank, settings.batch_size, hardware.processes))
-        tiles = self._tiles.draw(count, derive_seed(settings.seed, hardware.rank, step)).to(hardware.device)
-        views = refocused(torch.cat(self.views(tiles)))
+        self._stream = self._stream or fed_to(hardware.device, self._own_tiles, range(step, settings.steps))
+        views = refocused(torch.cat(self.views(next(self._stream))))
         with hardware.autocast():
             features = self.encoder.features(views)
         loss = contrastive_loss(features)
@@ -52,6 +55,10 @@ class EncoderTrainer(Trainer):
         optimiser.step()
         optimiser.zero_grad()
         return loss
+
+    def _own_tiles(self, step: int) -> Tensor:
+        count = len(self._hardware.own_rows(self._settings.batch_size))
+        return self._tiles.draw(count, derive_seed(self._settings.seed, self._hardware.rank, step))
 
 
 def contrastive_loss(features: Tensor) -> Tensor:
