@@ -42,7 +42,7 @@ def tune_encoder(
 
     result = tuning.tune_encoder(encoder, data, out, translator=translator, device=device, log_with=log_with, **options)
     if Hardware(device).is_main:
-        print(f"On {result.left_out}, which tuning left out:")
+        print(f"Tuning left out {result.left_out}. On those:")
         print_measures({"before": result.before, "after": result.after})
         print(f"Saved the tuned encoder in {out}. It scales images to {result.settings.size} px.")
 

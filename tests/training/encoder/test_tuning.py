@@ -94,6 +94,11 @@ def test_a_resumed_tuning_equals_an_unbroken_one_and_its_checkpoint_holds_only_a
         sam.tune_encoder(tiny, manifest, tmp_path / "broken", **QUICK)
 
 
+def test_two_folders_of_classes_do_not_cost_a_whole_class(tiny, manifest, tmp_path):
+    result = sam.tune_encoder(tiny, manifest.parent / "images" / "rose", tmp_path, steps=1)
+    assert result.left_out.startswith("3 images")
+
+
 def test_a_collapsed_encoder_is_not_saved(tiny, manifest, tmp_path):
     with pytest.raises(sam.JobError, match="collapsed"):
         sam.tune_encoder(tiny, manifest, tmp_path, learning_rate=30, **QUICK)
@@ -107,12 +112,11 @@ def test_the_loss_pairs_each_view_with_its_twin():
 
 
 def test_what_cannot_work_is_refused_before_anything_is_written(tiny, manifest, tmp_path):
-    one_slide = (table := sam.read_table(manifest))[table.columns["slide"].codes == 0]
     for data, options, message in [
         (manifest, {"method": "macenko"}, "he-jitter"),
         (manifest, {"strength": 2}, "at most 1"),
         (manifest, {"size": 30}, "Try 32"),
-        (one_slide, {}, "two slides"),
+        (sam.read_table(manifest)[[0, 0]], {}, "two images"),
     ]:
         with pytest.raises(sam.InputError, match=message):
             sam.tune_encoder(tiny, data, tmp_path / "out", **options)

@@ -86,7 +86,7 @@ class Encoder(nn.Module):
             raise InputError(f"{name} cannot take images of {size} px. Try {encoder.nearest_size(size)}.")
         if wanted.pooling not in encoder.poolings:
             raise InputError(f"{name} cannot pool by {pooling}. It can by {listing(encoder.poolings)}.")
-        return cls(encoder.network, wanted, encoder.seen).to(encoder.device).train(encoder.training)
+        return cls(encoder.network, wanted, encoder.seen).to(encoder.mean).train(encoder.training)
 
     @property
     def width(self) -> int:

@@ -14,6 +14,7 @@ from ...models.styles import Styles
 from .tiles import Tiles
 
 _LEFT_OUT_SHARE, _MOST_LEFT_OUT = 0.1, 1000
+_FEWEST_SLIDES_TO_SPARE_ONE = 4
 _TILES, _STYLES = 128, 6
 # Features shrink to a few directions, or to a point, where rounding would pass for many directions.
 # Healthy tuning keeps several times these shares.
@@ -27,16 +28,21 @@ class Collapsed(JobError):
     """Tuning left an encoder that no longer tells tiles apart."""
 
 
-def leave_out(table: Table) -> tuple[Table, Table]:
-    """The rows to tune on, and the rows of some other slides and patients. Every seed gets the same."""
+def leave_out(table: Table) -> tuple[Table, Table, str]:
+    """The rows to tune on, the rows of some other slides and patients, and those in words. Every seed gets the same."""
     groups = linked_groups(table)
+    by_slide = groups.max() + 1 >= _FEWEST_SLIDES_TO_SPARE_ONE
+    groups = groups if by_slide else np.unique(table.content(), return_inverse=True)[1]
     if (count := groups.max() + 1) < 2:
-        raise InputError(
-            "Tuning needs at least two slides or patients, since it leaves some out to measure on. Add more."
-        )
+        raise InputError("Tuning needs at least two images, since it leaves some out to measure on. Add more.")
     chosen = np.random.default_rng(0).permutation(count)[: np.clip(round(_LEFT_OUT_SHARE * count), 1, _MOST_LEFT_OUT)]
-    left_out = np.isin(groups, chosen)
-    return table[~left_out], table[left_out]
+    is_left_out = np.isin(groups, chosen)
+    left_out = table[is_left_out]
+    if slides := len(left_out.values("slide")):
+        whose = f" of {slides:,} other slides" if by_slide else " of the same slides, which are too few to spare one"
+    else:
+        whose = ""
+    return table[~is_left_out], left_out, f"{len(left_out):,} images{whose}"
 
 
 def measure(encoder: Encoder, table: Table, translator: TranslatorSource) -> FeatureMeasures:

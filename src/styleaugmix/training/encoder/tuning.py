@@ -15,7 +15,6 @@ from ...core.settings import lists_settings, make_settings
 from ...data.columns import Columns, Known
 from ...data.sources.reading import Data, input_paths, read_table
 from ...data.splits import split_table
-from ...data.table import Table
 from ...models.encoders.encoder import Encoder
 from ...models.encoders.lora import add_lora, merge_lora
 from ...models.encoders.measures import FeatureMeasures
@@ -100,7 +99,7 @@ def tune_encoder(
         check_encoder_never_saw(model, parts["test"], parts["train"])
         if method.translator:
             check_never_seen(restainer.description, parts["test"], parts["train"])
-    table, left_out = leave_out(parts["train"])
+    table, left_out, in_words = leave_out(parts["train"])
     strength = method.strength if settings.strength is None else settings.strength
     pooling = None if model.description.pooling == "pooled" else model.description.pooling
     settings = replace(settings, strength=strength, size=model.description.size, pooling=pooling)
@@ -125,7 +124,7 @@ def tune_encoder(
             if hardware.is_main:
                 note_learning(model, table, restainer if method.translator else None)
                 model.save(out)
-                TUNING_FORMAT.write(out / TUNING_FILE, Tuning(settings, _in_words(left_out), before, after))
+                TUNING_FORMAT.write(out / TUNING_FILE, Tuning(settings, in_words, before, after))
         if hardware.is_main:
             (out / CHECKPOINT_FILE).unlink(missing_ok=True)
     return TUNING_FORMAT.read(out / TUNING_FILE)
@@ -154,8 +153,3 @@ def _starting_point(source: Location | Encoder, settings: TuningSettings) -> Enc
     is_as_published = recipe and not encoder.description.learned_from and encoder.description.size == recipe.size
     size = settings.size or (recipe.tuning_size if recipe and is_as_published else None)
     return Encoder.load(encoder, size=size, pooling=settings.pooling)
-
-
-def _in_words(left_out: Table) -> str:
-    slides = len(left_out.values("slide"))
-    return f"{len(left_out):,} images" + (f" of {slides:,} slides" if slides else "")
