@@ -3,6 +3,7 @@ import math
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import timm
@@ -15,6 +16,7 @@ from styleaugmix.core.tensors import load_tensors
 from styleaugmix.runtime import loop
 from styleaugmix.training.encoder import trainer
 from styleaugmix.training.encoder.leaks import check_encoder_never_saw
+from styleaugmix.training.encoder.tuning import TUNING_FORMAT
 
 QUICK, LONGER = {"steps": 20, "batch_size": 8}, {"steps": 60, "batch_size": 16, "learning_rate": 0.01}
 
@@ -130,3 +132,12 @@ def test_the_command_runs_in_two_processes_on_a_flat_folder(tiny, manifest, tmp_
     done = subprocess.run([*launch, "--nproc-per-node=2", *command, *options], capture_output=True, text=True)
     assert done.stdout.count("feature shift") == 1, done.stderr
     assert json.loads((tmp_path / "job.json").read_text())["processes"] == 2 and sam.Encoder.load(tmp_path).width == 48
+
+
+def test_a_stored_tuned_encoder_gives_the_features_that_it_gave():
+    folder = Path(__file__).parents[2] / "stored" / "version-2" / "encoder"
+    encoder, expected = sam.Encoder.load(folder), json.loads((folder / "expected.json").read_text())
+    image = torch.arange(3 * 20 * 20).view(3, 20, 20) % 17 / 17
+    assert encoder(image)[0].tolist() == pytest.approx(expected["features"], abs=1e-3)
+    assert "rose" in encoder.description.learned_from["domain"] and "slide" in encoder.seen.ids
+    assert TUNING_FORMAT.read(folder / "tuning.json").after.feature_shift == expected["feature_shift"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import timm
-from accelerate import init_empty_weights
+import torch
 from torch import Tensor, nn
 
 from ...core.errors import InputError
@@ -75,10 +75,13 @@ class TimmNetwork(Network):
     def _build(self, stated: dict[str, Any]) -> Any:
         """The network without its weights, made to take any size if it can. `arguments` then rebuild it."""
 
-        def build(arguments: dict[str, Any], empty: bool = True) -> Any:
+        # Drawing weights only to replace them takes a giant ViT a minute. Not every other network builds without them.
+        is_vit = self.architecture.startswith("vit_")
+
+        def build(arguments: dict[str, Any], empty: bool = is_vit) -> Any:
             layers = {"embed_layer": _ConvolutionalStem} if self._has_stem else {}
             # Not `create_model`, which would open any checkpoint that the arguments name.
-            with init_empty_weights(include_buffers=False) if empty else nullcontext():
+            with torch.device("meta") if empty else nullcontext():
                 entry = timm.models.model_entrypoint(self.architecture)
                 return entry(pretrained=False, pretrained_cfg_overlay=stated, **arguments | layers)
 
@@ -87,7 +90,7 @@ class TimmNetwork(Network):
             with suppress(TypeError):  # a few subclasses have the attribute and not the argument
                 any_size = self.arguments | {"img_size": list(model.patch_embed.img_size), "dynamic_img_size": True}
                 model, self.arguments = build(any_size), any_size
-        # Drawing weights only to replace them takes a large model a minute, but some tables are made beside them.
+        # Tables that are computed, and not saved, need a real device.
         return build(self.arguments, empty=False) if any(table.is_meta for table in model.buffers()) else model
 
 

@@ -98,7 +98,10 @@ class EncoderStyleResult:
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderAudit(FeatureMeasures):
-    """The audit of an encoder: the fields of `FeatureMeasures` over all styles, and these.
+    """The audit of an encoder: its measures over all styles, and each style's.
+
+    `FeatureMeasures` defines `cosine`, `feature_shift`, `twin_found`, `spread`, `effective_rank`, `robustness_index`
+    and `robustness_by_chance`.
 
     Args:
         images: How many images were restained.
