@@ -153,7 +153,7 @@ def _stray_copies(table: Table, masks: Masks, seen: str, held_out: str) -> np.nd
         )
     if isinstance(store := table.store, FileStore):  # one file that is listed twice is a mistake, and no stray
         files = set(map(os.path.realpath, store.files(table.rows[copies])))
-        for row, file in zip(originals, store.files(table.rows[originals]), strict=True):
+        for row, file in zip(originals.tolist(), store.files(table.rows[originals]), strict=True):
             if os.path.realpath(file) in files:
                 raise InputError(f"{table.where(row)} is in both {seen} and {held_out}, which is a leak. List it once.")
     return copies

@@ -64,7 +64,7 @@ def predict(
     if folder:
         place(classifier, best_device(device))
     restain = _restain_of(folder).to(classifier.mean.device) if settings.views else None
-    if are_slides(data, max(classifier.description.settings.size), out):
+    if not isinstance(data, Table) and are_slides(data, max(classifier.description.settings.size), out):
         if settings.by == "patient":
             raise InputError("Whole slides name no patients. Leave --by out, and group the rows of slides.csv.")
         return predict_slides(
