@@ -67,7 +67,7 @@ for call in (decode_each, table.surveyed):
 
 
 def distinct_patches(data, count):
-    """Real JPEG patches, each in several versions whose first quantisation steps, and so whose pixels, differ."""
+    """Real JPEG patches, each in versions with other quantisation steps, and so with other pixels unless it is flat."""
     patches = [row["bytes"] for row in pq.read_table(data / "pcam" / "radboud-train.parquet")["image"].to_pylist()]
     for row in range(count):
         version, number = divmod(row, len(patches))
