@@ -11,12 +11,16 @@ from .data.parts import DataSummary as DataSummary
 from .data.sources.reading import read_table as read_table
 from .data.sources.tile_set import TileSet as TileSet
 from .data.table import Table as Table
+from .features.description import FeatureDescription as FeatureDescription
+from .models.classifier import BagClassifier as BagClassifier
 from .models.classifier import Classifier as Classifier
 from .models.encoders.description import EncoderDescription as EncoderDescription
 from .models.encoders.encoder import Encoder as Encoder
 from .models.encoders.measures import FeatureMeasures as FeatureMeasures
 from .models.run_description import RunDescription as RunDescription
 from .models.settings import ClassifierSettings as ClassifierSettings
+from .pipelines.embed import FeatureSet as FeatureSet
+from .pipelines.embed import embed as embed
 from .pipelines.export import export_onnx as export_onnx
 from .pipelines.predict import predict as predict
 from .pipelines.restain import restain_files as restain_files

@@ -9,7 +9,8 @@ import threading
 import typer
 
 from ..core.errors import Error
-from . import audit, classifiers, encoders, predict, restain, slides, studies, translators
+from ..core.exhaustion import is_out_of_memory
+from . import audit, classifiers, embed, encoders, predict, restain, slides, studies, translators
 from .memory import keep_freed_memory
 
 # These run no network over many steps, and promise to stay small.
@@ -33,6 +34,7 @@ for command in (
     predict.predict,
     studies.compare,
     encoders.tune_encoder,
+    embed.embed,
     audit.audit,
     classifiers.export,
 ):
@@ -61,6 +63,10 @@ def main() -> None:
         app(prog_name="styleaugmix")
     except Error as error:
         sys.exit(f"Error: {error}")
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit("Error: The job ran out of memory. Lower --size or --batch-size, or give it more memory.")
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = (

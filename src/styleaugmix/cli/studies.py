@@ -8,6 +8,7 @@ from typer import Option
 from ..data.columns import Columns
 from ..models.settings import ClassifierSettings
 from ..study.comparison_settings import ComparisonSettings
+from .classifiers import Labels
 from .options import Data, Device, LogWith, OutFolder, Translator, with_settings
 from .output import print_table
 
@@ -33,6 +34,7 @@ def compare(
     data: Data,
     out: OutFolder,
     methods: Annotated[str | None, Option(help="Names, separated by commas. Default: the protocol's.")] = None,
+    labels: Labels = None,
     translator: Translator = None,
     device: Device = None,
     log_with: LogWith = None,
@@ -43,7 +45,7 @@ def compare(
     from ..study import comparison
 
     result = comparison.compare(
-        data, out, methods=methods, translator=translator, device=device, log_with=log_with, **options
+        data, out, methods=methods, labels=labels, translator=translator, device=device, log_with=log_with, **options
     )
     if Hardware(device).is_main:
         _print_comparison(result)

@@ -9,6 +9,7 @@ from torch import Tensor
 from ..augment.geometry import centre_crop
 from ..core.records import Format
 from ..data.columns import Columns
+from ..features.description import FeatureDescription
 from .normalising import Normalising
 from .settings import ClassifierSettings
 
@@ -28,6 +29,7 @@ class RunDescription:
         normalising: What is done to every image before the network sees it, if anything.
         translator_preset: The preset of the translator that restained its training images, if one did.
         encoder: The fingerprint of the encoder in its folder, if it has one.
+        features: For a slide-level model, how the features that it takes were made.
         selected_step: The step whose weights were kept.
         validation_score: Their score on the validation data.
         checksum: Of the weights.
@@ -40,6 +42,7 @@ class RunDescription:
     normalising: Normalising | None = None
     translator_preset: str | None = None
     encoder: str | None = None
+    features: FeatureDescription | None = None
     selected_step: int = 0
     validation_score: float = 0.0
     checksum: str = ""

@@ -10,10 +10,12 @@ from torch import Tensor
 from ..augment.restain import Restain
 from ..data.batches import Batches
 from ..data.table import Table
+from ..features.bags import Bags
+from ..features.files import FeatureFile
 from ..runtime.hardware import autocast
 from ..runtime.loop import Diverged
 from ..runtime.progress import progress
-from .classifier import Classifier
+from .classifier import BagClassifier, Classifier
 
 
 def probabilities_of(
@@ -40,7 +42,23 @@ def batch_probabilities(
     images = images.to(classifier.mean.device, non_blocking=True)
     copies = (restain(images, generator=generator) for _ in range(views)) if restain else ()
     logits = torch.stack([fast_logits(classifier, each) for each in chain([images], copies)]).mean(0)
-    probabilities = logits.softmax(1).cpu().numpy()
+    return _checked_probabilities(logits)
+
+
+def bag_probabilities(classifier: BagClassifier, bags: Bags) -> np.ndarray:
+    rows = [bag_scores(classifier, file)[0] for file in bags.files]
+    return np.array(rows, np.float32).reshape(len(bags), len(classifier.description.classes))
+
+
+def bag_scores(classifier: BagClassifier, file: FeatureFile) -> tuple[np.ndarray, np.ndarray]:
+    """A slide's probabilities, and its tiles' attention, from all of them as scanned."""
+    with torch.no_grad():
+        logits, attention = classifier.attend(torch.from_numpy(file.read()))
+    return _checked_probabilities(logits), attention.cpu().numpy()
+
+
+def _checked_probabilities(logits: Tensor) -> np.ndarray:
+    probabilities = logits.softmax(-1).cpu().numpy()
     if not np.isfinite(probabilities).all():
         raise Diverged("The classifier's scores are not finite. Train in a new folder with a lower --learning-rate.")
     return probabilities

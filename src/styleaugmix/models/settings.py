@@ -8,6 +8,8 @@ from msgspec import Meta
 from ..core.settings import CONSISTENCY_WEIGHT, Holdout, Seed, about
 
 SMALL_CNN = "small-cnn"
+ATTENTION = "gated attention"
+"""What a run on bags of features records as its backbone."""
 MAX_SIDE_PX = 2048
 Side = Annotated[int, Meta(ge=16, le=MAX_SIDE_PX)]
 Adapt = Literal["lora", "head", "all"]
@@ -36,7 +38,7 @@ class ClassifierSettings:
     size: Annotated[tuple[Side, Side], about("Scale images to this side.", default="their usual size")] = (96, 96)
     crop: Annotated[Side | None, about("Show the network only this central square.")] = None
     steps: Annotated[Count, about("Training steps. An encoder or a protocol has its own default.")] = 6000
-    batch_size: Annotated[int, about("Images in a step, over all processes.", ge=2, le=65536)] = 32
+    batch_size: Annotated[int, about("Images, or slides, in a step, over all processes.", ge=2, le=65536)] = 32
     learning_rate: Annotated[float, about("The peak learning rate. Other backbones have their own default.", gt=0)] = (
         4e-3
     )

@@ -16,13 +16,15 @@ from ..data.seen import Seen
 from ..data.sources.reading import Data, input_paths, read_table
 from ..data.spacing import at_spacing
 from ..data.table import Table
-from ..models.classifier import TRANSLATOR_FOLDER, Classifier
+from ..features.reading import are_features
+from ..models.classifier import TRANSLATOR_FOLDER, BagClassifier, Classifier
 from ..models.scoring import probabilities_of
 from ..runtime.csv_files import write_csv
 from ..runtime.hardware import best_device, place
 from ..runtime.outputs import Output
 from ..runtime.progress import console
 from ..slides.telling import are_slides
+from .predict_bags import BagPrediction
 from .predict_settings import PredictOptions, PredictSettings
 from .predict_slides import predict_slides
 from .predictions import prediction_table, unscored
@@ -34,6 +36,7 @@ def predict(
     data: Data,
     out: Location | None = None,
     *,
+    labels: Location | None = None,
     columns: Columns | None = None,
     overwrite: bool = False,
     device: str | None = None,
@@ -43,8 +46,10 @@ def predict(
 
     Args:
         run: A folder that `train_classifier` wrote, or a classifier.
-        data: Whatever `read_table` takes, or whole slides: files, folders of them or URLs.
+        data: Whatever `read_table` takes, or whole slides: files, folders of them or URLs. A slide-level
+            model also takes .h5 features, and embeds anything else as its own features were.
         out: A CSV file to write the result to. For slides, a folder for tables, heat maps and GeoJSON.
+        labels: For a slide-level model, a table of the slides with their labels, hospitals and patients.
         columns: The columns whose roles are clear neither from their names nor from the run.
         overwrite: Replace a file that this function did not write, or that has changed since.
         device: Where a run's network runs. Default: a CUDA GPU if there is one. A classifier stays where it is.
@@ -63,6 +68,11 @@ def predict(
     classifier = Classifier.load(run)
     if folder:
         place(classifier, best_device(device))
+    if isinstance(classifier, BagClassifier):
+        seen = Seen.load(folder) if folder else None
+        return BagPrediction(classifier, seen, labels, columns, settings, overwrite).of(data, out)
+    if labels is not None or are_features(data):
+        raise InputError("Features and --labels are for a slide-level model, and this one was trained on images.")
     restain = _restain_of(folder).to(classifier.mean.device) if settings.views else None
     if not isinstance(data, Table) and are_slides(data, max(classifier.description.settings.size), out):
         if settings.by == "patient":

@@ -9,20 +9,20 @@ from ..augment.guest import TranslatorSource
 from ..core.errors import InputError
 from ..core.files import Location
 from ..core.settings import lists_settings, make_settings, stated
-from ..data.batches import Batches, usual_size
 from ..data.columns import Columns
 from ..data.parts import Parts
-from ..data.sources.reading import Data, input_paths
+from ..data.sources.reading import Data
 from ..models.settings import ClassifierSettings
 from ..runtime.hardware import Hardware
 from ..runtime.progress import console
-from ..training.classifier.fitting import train_source_translator
-from ..training.classifier.planning import Plan, plan_run, prepare_parts, read_labelled
+from ..training.classifier.image_plan import train_source_translator
+from ..training.classifier.kinds import read_labelled
+from ..training.classifier.planning import Plan
 from ..training.classifier.protocols import protocol_named
 from ..training.classifier.runs import PROBABILITIES_FILE, Run, read_run
-from ..training.classifier.settings import asked_settings, why_unsuited
+from ..training.classifier.settings import asked_settings
 from ..training.methods import Method, method_named
-from ..training.own_methods import Transform, name_of, own_method
+from ..training.own_methods import Transform, name_of
 from ..translator.translator import Translator
 from .comparison_report import write_report
 from .comparison_settings import ComparisonOptions, ComparisonSettings
@@ -42,6 +42,7 @@ def compare(
     data: Data,
     out: Location,
     *,
+    labels: Location | None = None,
     methods: Methods | None = None,
     translator: TranslatorSource = None,
     columns: Columns | None = None,
@@ -55,8 +56,10 @@ def compare(
     methods and seeds, and keeps the earlier ones.
 
     Args:
-        data: Labelled images, in any form that `read_table` takes.
+        data: Labelled images, in any form that `read_table` takes. Or, for a slide-level model, the .h5 features
+            that `embed`, TRIDENT, CLAM or STAMP wrote, as a folder or as files.
         out: The folder to write.
+        labels: For features, a table with a row for each slide: its label, and its hospital and patient if known.
         methods: Methods' names, and your own transforms; a dict gives those names. A transform is one of
             albumentations, or takes and returns a uint8 tensor of 1x3xHxW. Default: the protocol's.
         translator: A folder, a Hugging Face repo id or a `Translator`. Default: the shipped one.
@@ -78,15 +81,17 @@ def compare(
     protocol = protocol_named(asked.protocol)
     seeds = range(first_seed, first_seed + (settings.seeds or protocol.seeds))
 
-    table, restainer = read_labelled(data, columns, asked.holdout), Translator.load(translator)
-    folds = {fold: prepare_parts(table, fold) for fold in holdouts(table, asked.holdout, settings.each_domain)}
-    chosen, skipped = _suited(_methods_of(methods, folds) if methods else protocol.compared, folds)
+    kind, table, inputs = read_labelled(data, labels, columns, asked.holdout)
+    restainer = None if translator is None else Translator.load(translator)
+    folds = {fold: kind.split(table, fold) for fold in holdouts(table, asked.holdout, settings.each_domain)}
+    chosen, skipped = _suited(kind, _methods_of(kind, methods, folds) if methods else kind.compared(protocol), folds)
     plans: Plans = {}
     for fold, parts in folds.items():
         for method in chosen:
             folder = fold_folder(out, fold) / method.name
-            plan = plan_run(parts, folder, method, restainer, run_options | {"holdout": fold})
+            plan = kind.of(parts, folder, method, restainer, run_options | {"holdout": fold})
             plans[fold, method.name] = replace(plan, device=device, log_with=log_with)
+    kind.check_models(list(folds.values()), asked)
 
     if hardware.is_main:
         console.print(f"{next(iter(plans.values())).parts.summary()}\n")
@@ -97,9 +102,9 @@ def compare(
         "holdouts": list(folds),
         "tune": settings.tune,
         "data": [part.fingerprint() for part in next(iter(folds.values())).values()],
-        "translator": restainer.description.checksum,
+        "translator": restainer and restainer.description.checksum,  # each run also checks the shipped one
     }
-    with hardware.job(out, "compare", job, inputs=input_paths(data), scraps=["runs/*/seed-*/translator/*"]):
+    with hardware.job(out, "compare", job, inputs=inputs, scraps=["runs/*/seed-*/translator/*"]):
         plans = tuned(_with_source_translators(plans), settings)
         runs = run_all(_for_each_seed(plans, seeds), settings)
         comparison = Comparison(out, folds, runs | _earlier_runs(out, folds, runs), skipped, settings.tune)
@@ -124,7 +129,7 @@ def _sorted_options(options: Mapping[str, Any], hardware: Hardware) -> tuple[Com
     return settings, {name: value for name, value in given.items() if name != "seed"}, first_seed
 
 
-def _methods_of(methods: Methods, folds: Folds) -> list[Method]:
+def _methods_of(kind: type[Plan], methods: Methods, folds: Folds) -> list[Method]:
     if isinstance(methods, Mapping):
         named = [(name, name if method is None else method) for name, method in methods.items()]
     else:
@@ -132,9 +137,7 @@ def _methods_of(methods: Methods, folds: Folds) -> list[Method]:
         named = [(each if isinstance(each, str) else name_of(each), each) for each in dict.fromkeys(listed)]
     train = next(iter(folds.values()))["train"]
     chosen = [
-        method_named(method.strip())
-        if isinstance(method, str)
-        else own_method(name, method, Batches(train, usual_size(train))[train.spread(4)])
+        method_named(method.strip()) if isinstance(method, str) else kind.own_method(name, method, train)
         for name, method in named
     ]
     if len({method.name.casefold() for method in chosen}) < len(set(chosen)):
@@ -142,13 +145,13 @@ def _methods_of(methods: Methods, folds: Folds) -> list[Method]:
     return list(dict.fromkeys(chosen))
 
 
-def _suited(methods: Sequence[Method], folds: Folds) -> tuple[Sequence[Method], dict[str, str]]:
+def _suited(kind: type[Plan], methods: Sequence[Method], folds: Folds) -> tuple[Sequence[Method], dict[str, str]]:
     """The methods that can run on every fold, and why each other cannot. If none can, planning says why."""
     reasons = {
         method.name: reason
         for method in methods
         for parts in folds.values()
-        if (reason := why_unsuited(method, parts["train"]))
+        if (reason := kind.why_unsuited(method, parts["train"]))
     }
     return [method for method in methods if method.name not in reasons] or methods, reasons
 

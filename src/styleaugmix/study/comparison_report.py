@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 
-from ..data.batches import Batches
-from ..training.classifier.images import augmented
 from ..training.classifier.planning import Plan
 from ..training.methods import METHODS, STYLEAUGMIX
 from .pages import write_page
@@ -15,7 +12,6 @@ from .results import Comparison
 
 REPORT_FILE = "report.html"
 PART_TITLES = {"id_val": "Training hospitals", "val": "Validation set", "test": "Test set"}
-_SAMPLES = 8
 
 
 def mean_and_spread(scores: np.ndarray) -> str:
@@ -29,8 +25,8 @@ def write_report(comparison: Comparison, plans: Mapping[str, Plan], note: str) -
     """`plans` has one for each method of this call. An earlier call's methods get no pictures."""
     methods = comparison.methods
     reference = STYLEAUGMIX.name if STYLEAUGMIX.name in methods else methods[-1]
-    train = next(iter(comparison.folds.values()))["train"]
-    originals = Batches(train, comparison.first_run(reference).description.settings.size)[train.spread(_SAMPLES)]
+    first = next(iter(plans.values()))
+    originals = first.pictures()
     unseen = {"test": "Unseen hospital"} if None not in comparison.folds else {}
     write_page(
         comparison.folder / REPORT_FILE,
@@ -44,8 +40,11 @@ def write_report(comparison: Comparison, plans: Mapping[str, Plan], note: str) -
         reference=reference,
         differences={name: comparison.difference(reference, name) for name in methods if name != reference},
         figure=_figure(comparison, PART_TITLES | unseen),
-        originals=originals.permute(0, 2, 3, 1).numpy(),
-        samples={name: _samples(comparison, plans[name], originals) for name in methods if name in plans},
+        rows=first.rows,
+        originals=originals,
+        samples={
+            name: plans[name].pictures(comparison.first_run(name).description) for name in methods if name in plans
+        },
     )
 
 
@@ -58,14 +57,6 @@ def sensitivity_and_specificity(confusion: np.ndarray) -> list[tuple[str, str]]:
         return f"{100 * part / whole:.1f}" if whole > 1e-9 else "n/a"
 
     return list(zip(map(percent, right, present), map(percent, others - (called - right), others), strict=True))
-
-
-def _samples(comparison: Comparison, plan: Plan, images: torch.Tensor) -> np.ndarray:
-    run = comparison.first_run(plan.method.name).description
-    views = plan.method.views(run.settings.strength, plan.translator, run.settings.crop).cpu()
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-        return augmented(images, views, run)[: len(images)].permute(0, 2, 3, 1).numpy()
 
 
 def _figure(comparison: Comparison, parts: Mapping[str, str]) -> Figure:

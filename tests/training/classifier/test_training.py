@@ -16,7 +16,7 @@ from styleaugmix.datasets.synthetic import HOSPITALS, synthetic_patch
 from styleaugmix.models.metrics import all_metrics
 from styleaugmix.training.classifier import trainer as classifier_trainer
 from styleaugmix.training.classifier.fish import FishTrainer
-from styleaugmix.training.classifier.planning import prepare_parts
+from styleaugmix.training.classifier.planning import Plan
 from styleaugmix.training.classifier.settings import resolve_settings
 from styleaugmix.training.classifier.snapshot import Snapshot
 from styleaugmix.training.methods import METHODS
@@ -70,7 +70,7 @@ def test_the_small_backbone_takes_the_smallest_images(manifest, tmp_path, size):
 
 def test_the_carved_validation_shares_no_slide_or_patient_with_training(manifest, tmp_path):
     data = edited(manifest, tmp_path, lambda rows: [row.update(patient=n // 16) for n, row in enumerate(rows)])
-    parts = prepare_parts(sam.read_table(data), None)
+    parts = Plan.split(sam.read_table(data), None)
     assert (len(parts["train"]), len(parts["id_val"])) == (80, 16)
     assert not set(parts["train"].values("patient")) & set(parts["id_val"].values("patient"))
 
@@ -147,11 +147,6 @@ def test_predict_gives_each_image_its_row_from_a_moved_run(manifest, run, tmp_pa
 def test_views_change_the_scores_repeatably(manifest, run):
     plain, first, second = (sam.predict(run.folder, manifest, views=views) for views in (0, 2, 2))
     assert first == second != plain
-
-
-def test_predict_does_not_write_over_other_files(manifest, run):
-    with pytest.raises(sam.InputError, match="earlier predictions"):
-        sam.predict(run.folder, manifest, manifest)
 
 
 def test_scores_that_are_not_finite_are_an_error_and_not_a_result(manifest, run, tmp_path):

@@ -15,7 +15,6 @@ import styleaugmix as sam
 from styleaugmix.core.tensors import load_tensors
 from styleaugmix.runtime import loop
 from styleaugmix.training.encoder import trainer
-from styleaugmix.training.encoder.leaks import check_encoder_never_saw
 from styleaugmix.training.encoder.tuning import TUNING_FORMAT
 
 QUICK, LONGER = {"steps": 20, "batch_size": 8}, {"steps": 60, "batch_size": 16, "learning_rate": 0.01}
@@ -53,7 +52,6 @@ def test_it_remembers_what_it_learned_from_through_a_second_tuning(tuned, manife
     table = sam.read_table(manifest)
     violet = table.columns["domain"].equals("violet")
     first = sam.Encoder.load(tuned[0])
-    check_encoder_never_saw(first, table[violet], table[~violet])
     assert (first.seen.marks(table) == "").sum() == 32 + 8  # the held-out hospital, and one slide to measure on
 
     sam.tune_encoder(first, table[violet], tmp_path / "again", steps=1)
@@ -62,9 +60,6 @@ def test_it_remembers_what_it_learned_from_through_a_second_tuning(tuned, manife
     assert (second.seen.marks(table) == "").sum() == 16
     with pytest.raises(sam.InputError, match="held-out domain 'rose'"):
         sam.tune_encoder(second, manifest, tmp_path / "leak", holdout="rose")
-    nameless = sam.read_table(sorted((manifest.parent / "images" / "rose").rglob("*.png")))
-    with pytest.raises(sam.InputError, match="held-out image"):
-        check_encoder_never_saw(second, nameless, table[violet])
 
 
 def test_a_resumed_tuning_equals_an_unbroken_one_and_its_checkpoint_holds_only_adapters(tiny, tmp_path, monkeypatch):

@@ -1,70 +1,99 @@
 """All that one run needs, with every mistake found before anything trains."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from ...augment.guest import TranslatorSource
 from ...core.files import Location
-from ...data.columns import Columns, Known
 from ...data.parts import Parts
-from ...data.sources.reading import Data, read_table
-from ...data.spacing import at_spacing, usual_spacing
 from ...data.splits import checked_parts
 from ...data.table import Table
+from ...models.classifier import Classifier
+from ...models.encoders.encoder import Encoder
 from ...models.labels import training_classes
+from ...models.run_description import RunDescription
 from ...models.settings import ClassifierSettings
+from ...runtime.hardware import Hardware
 from ...translator.translator import Translator
-from ..leaks import check_never_seen
 from ..methods import Method
-from .settings import resolve_settings
+from ..own_methods import Transform
+from .protocols import Protocol
+from .trainer import ClassifierTrainer
 
-_ELSEWHERE = ("val", "test")
+ELSEWHERE = ("val", "test")
+"""The parts that a result calls unseen."""
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(ABC):
+    """Its two subclasses hold all that differs between images and bags of features. `kinds` chooses one."""
+
+    rows: ClassVar[str]
+    """What to call the rows of its data."""
+
     parts: Parts
     folder: Path
     settings: ClassifierSettings
     method: Method
-    translator: Translator | None
-    """None where the method has none, or trains its own."""
-    mpp: float | None
+    translator: Translator | None = None
+    """None where the run restains nothing, or trains its own."""
     inputs: Sequence[Location] = ()
     device: str | None = None
     log_with: str | None = None
 
+    @classmethod
+    def split(cls, table: Table, holdout: str | None) -> Parts:
+        parts = checked_parts(table, holdout)
+        training_classes(parts)
+        return parts
 
-def read_labelled(data: Data, columns: Columns | None, holdout: str | None) -> Table:
-    return read_table(data, columns, known=Known(domains=[] if holdout is None else [holdout]))
+    @classmethod
+    @abstractmethod
+    def of(
+        cls, parts: Parts, folder: Path, method: Method, translator: TranslatorSource, options: Mapping[str, Any]
+    ) -> Self:
+        """Fill in the settings that `options` leave open, and check them against the data."""
 
+    @classmethod
+    @abstractmethod
+    def check_models(cls, folds: Sequence[Parts], asked: ClassifierSettings) -> None:
+        """Refuse an encoder that all methods would share, if it has learned from held-out data."""
 
-def prepare_parts(table: Table, holdout: str | None) -> Parts:
-    parts = checked_parts(table, holdout)
-    training_classes(parts)
-    return parts
+    @classmethod
+    @abstractmethod
+    def usual_method(cls, train: Table) -> Method: ...
 
+    @classmethod
+    @abstractmethod
+    def compared(cls, protocol: Protocol) -> Sequence[Method]:
+        """The methods of a comparison that names none."""
 
-def plan_run(
-    parts: Parts, folder: Path, method: Method, translator: TranslatorSource, options: Mapping[str, Any]
-) -> Plan:
-    settings = resolve_settings(options, method, parts["train"])
-    mpp = usual_spacing(parts["train"], settings.size, settings.source_mpp)
-    parts = _at_training_spacing(parts, settings, mpp) if mpp else parts
-    if method.translator not in ("given", "colours"):
-        return Plan(parts, folder, settings, method, None, mpp)
-    loaded = Translator.load(translator if method.translator == "given" else None)
-    for name in parts.keys() & _ELSEWHERE:
-        check_never_seen(loaded.description, parts[name], parts["train"])
-    return Plan(parts, folder, settings, method, loaded, mpp)
+    @classmethod
+    @abstractmethod
+    def own_method(cls, name: str, transform: Transform, train: Table) -> Method: ...
 
+    @classmethod
+    @abstractmethod
+    def why_unsuited(cls, method: Method, train: Table) -> str | None: ...
 
-def _at_training_spacing(parts: Parts, settings: ClassifierSettings, mpp: float) -> Parts:
-    """Other hospitals' images are scored as `predict` would score them."""
-    parts = Parts(parts, [*parts.notes, f"The network sees images at {mpp:g} µm/px."], parts.copies)
-    for name in (name for name in _ELSEWHERE if name in parts):
-        parts[name], notes = at_spacing(parts[name], settings.size, mpp, settings.source_mpp)
-        parts.notes += [f"{name}: {note}" for note in notes]
-    return parts
+    @abstractmethod
+    def untrained(self, encoder: Encoder | None, hardware: Hardware) -> Classifier: ...
+
+    @abstractmethod
+    def trainer(self, model: Classifier, hardware: Hardware) -> ClassifierTrainer: ...
+
+    @abstractmethod
+    def probabilities(self, model: Classifier, table: Table) -> np.ndarray: ...
+
+    def pictures(self, run: RunDescription | None = None) -> Sequence[np.ndarray]:
+        """A few training images as HWC, if there are any: as scanned, or as that run trained on them."""
+        return []
+
+    @property
+    def validation(self) -> Table:
+        return self.parts["val" if "val" in self.parts else "id_val"]

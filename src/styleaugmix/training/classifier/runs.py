@@ -14,8 +14,8 @@ from ...models.classifier import Classifier
 from ...models.labels import class_numbers
 from ...models.metrics import all_metrics
 from ...models.run_description import RUN_FILE, RUN_FORMAT, RunDescription
-from ...models.scoring import probabilities_of
 from ...runtime.hardware import Hardware, place
+from .planning import Plan
 
 PROBABILITIES_FILE = "probabilities.safetensors"
 
@@ -27,7 +27,7 @@ class Run:
     Attributes:
         folder: Where it is saved.
         description: Its settings and classes.
-        probabilities: For each of `id_val`, `val` and `test` that the data has, a row for each image.
+        probabilities: For each of `id_val`, `val` and `test` that the data has, a row for each image or slide.
         scores: For the same parts, `accuracy`, `balanced_accuracy` and `auroc`, in 0 to 1.
     """
 
@@ -47,14 +47,15 @@ def read_run(folder: Path, parts: Mapping[str, Table]) -> Run:
     return Run(folder, description, probabilities, scores)
 
 
-def score_held_out(folder: Path, parts: Mapping[str, Table], hardware: Hardware) -> None:
+def score_held_out(plan: Plan, hardware: Hardware) -> None:
     """Every process scores its share, so that none waits long enough for its connection to time out."""
+    folder, parts = plan.folder, plan.parts
     classifier, scored = place(Classifier.load(folder), hardware.device), {}
     for name in HELD_OUT:
         if name in parts:
             rows = hardware.own_rows(len(parts[name]))
             probabilities = torch.zeros(len(parts[name]), len(classifier.description.classes))
-            probabilities[rows] = torch.from_numpy(probabilities_of(classifier, parts[name][rows]))
+            probabilities[rows] = torch.from_numpy(plan.probabilities(classifier, parts[name][rows]))
             scored[name] = hardware.total(probabilities.to(hardware.device))
     if hardware.is_main:
         save_tensors(folder / PROBABILITIES_FILE, scored)

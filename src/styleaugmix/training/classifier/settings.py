@@ -22,8 +22,6 @@ def asked_settings(options: Mapping[str, Any]) -> ClassifierSettings:
 def resolve_settings(options: Mapping[str, Any], method: Method, train: Table) -> ClassifierSettings:
     """Fill in what `options` leave open, from the protocol, the method and the data."""
     given, asked = _given(options) | {"method": method.name}, asked_settings(options)
-    if reason := why_unsuited(method, train):
-        raise InputError(f"{reason} Add a hospital, or choose another method.")
     defaults = protocol_named(asked.protocol).defaults(asked, method, train, given)
     if not method.changes_colour:
         defaults["consistency"] = 0.0
@@ -31,19 +29,17 @@ def resolve_settings(options: Mapping[str, Any], method: Method, train: Table) -
         defaults["size"] = size = usual_size(train)
         if not 16 <= min(size) <= max(size) <= MAX_SIDE_PX:
             raise InputError(f"Images of {size[0]}x{size[1]} px are outside 16 to {MAX_SIDE_PX}. Pass --size.")
-    settings = make_settings(ClassifierSettings, defaults | given)
-    if settings.strength > method.strongest:
-        raise InputError(f"The strength of {method.name} must lie in 0 to {method.strongest:g}.")
+    settings = filled_in(defaults | given, method)
     if settings.crop and settings.crop > min(settings.size):
         raise InputError(f"--crop {settings.crop} is larger than the images. Give at most {min(settings.size)}.")
+    return settings
+
+
+def filled_in(values: Mapping[str, Any], method: Method) -> ClassifierSettings:
+    settings = make_settings(ClassifierSettings, values)
+    if settings.strength > method.strongest:
+        raise InputError(f"The strength of {method.name} must lie in 0 to {method.strongest:g}.")
     return settings if settings.two_views else replace(settings, consistency=0.0)
-
-
-def why_unsuited(method: Method, train: Table) -> str | None:
-    domains = len(train.values("domain"))
-    if method.across_domains and domains < 2:
-        return f"{method.name.upper()} needs at least two training domains, and this data has {domains}."
-    return None
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:

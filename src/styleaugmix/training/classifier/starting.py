@@ -3,6 +3,7 @@
 import torch
 
 from ...core.errors import InputError
+from ...core.exhaustion import is_out_of_memory
 from ...core.seeds import derive_seed
 from ...data.batches import Batches
 from ...data.table import Table
@@ -49,6 +50,8 @@ def untrained(description: RunDescription, encoder: Encoder | None, train: Table
         with torch.no_grad():
             model.logits(torch.zeros(1, 3, *settings.seen_size))
     except (RuntimeError, AssertionError) as error:
+        if is_out_of_memory(error):
+            raise
         raise InputError(f"{settings.backbone} cannot take images of this size ({error}). Try --size 224.") from error
     return model.train()
 

@@ -9,27 +9,27 @@ from ...core.files import Location
 from ...core.settings import lists_settings
 from ...data.columns import Columns
 from ...data.parts import DataSummary
-from ...data.sources.reading import Data, input_paths
+from ...data.sources.reading import Data
 from ...models.settings import ClassifierOptions, ClassifierSettings
 from ...runtime.hardware import Hardware
 from ...runtime.progress import console
 from ..methods import method_named
 from .fitting import fit
-from .planning import plan_run, prepare_parts, read_labelled
+from .kinds import read_labelled
 from .runs import Run
 from .settings import asked_settings
 
 
 @overload
 def train_classifier(
-    data: Data, out: Location, *, translator: TranslatorSource = None, columns: Columns | None = None,
-    device: str | None = None, log_with: str | None = None, dry_run: Literal[False] = False,
-    **options: Unpack[ClassifierOptions],
+    data: Data, out: Location, *, labels: Location | None = None, translator: TranslatorSource = None,
+    columns: Columns | None = None, device: str | None = None, log_with: str | None = None,
+    dry_run: Literal[False] = False, **options: Unpack[ClassifierOptions],
 ) -> Run: ...  # fmt: skip
 @overload
 def train_classifier(
-    data: Data, out: Location, *, translator: TranslatorSource = None, columns: Columns | None = None,
-    dry_run: Literal[True], **options: Unpack[ClassifierOptions],
+    data: Data, out: Location, *, labels: Location | None = None, translator: TranslatorSource = None,
+    columns: Columns | None = None, dry_run: Literal[True], **options: Unpack[ClassifierOptions],
 ) -> DataSummary: ...  # fmt: skip
 
 
@@ -38,6 +38,7 @@ def train_classifier(
     data: Data,
     out: Location,
     *,
+    labels: Location | None = None,
     translator: TranslatorSource = None,
     columns: Columns | None = None,
     device: str | None = None,
@@ -48,8 +49,10 @@ def train_classifier(
     """Train a classifier, or resume doing so, and score it on every part that it did not train on.
 
     Args:
-        data: Labelled images, in any form that `read_table` takes.
+        data: Labelled images, in any form that `read_table` takes. Or, for a slide-level model, the .h5 features
+            that `embed`, TRIDENT, CLAM or STAMP wrote, as a folder or as files.
         out: The run folder to write.
+        labels: For features, a table with a row for each slide: its label, and its hospital and patient if known.
         translator: A folder, a Hugging Face repo id or a `Translator`. Default: the shipped one.
         columns: The names of columns and folder levels that have no usual name.
         device: Where to train, such as `cpu` or `cuda:1`. Default: a CUDA GPU, or the CPU.
@@ -65,11 +68,13 @@ def train_classifier(
         print(run.scores["test"]["balanced_accuracy"])
     """
     asked = asked_settings(options)
-    method = method_named(asked.method)
-    parts = prepare_parts(read_labelled(data, columns, asked.holdout), asked.holdout)
-    plan = plan_run(parts, Path(out), method, translator, options)
+    method = method_named(asked.method) if options.get("method") is not None else None
+    kind, table, inputs = read_labelled(data, labels, columns, asked.holdout)
+    parts = kind.split(table, asked.holdout)
+    plan = kind.of(parts, Path(out), method or kind.usual_method(parts["train"]), translator, options)
+    kind.check_models([parts], asked)
     if dry_run:
         return plan.parts.summary()
     if Hardware(device).is_main:
         console.print(f"{plan.parts.summary()}\n")
-    return fit(replace(plan, inputs=input_paths(data), device=device, log_with=log_with))
+    return fit(replace(plan, inputs=inputs, device=device, log_with=log_with))

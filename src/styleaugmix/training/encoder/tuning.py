@@ -19,13 +19,14 @@ from ...models.encoders.encoder import Encoder
 from ...models.encoders.lora import add_lora, merge_lora
 from ...models.encoders.measures import FeatureMeasures
 from ...models.encoders.names import RECIPES
+from ...models.learning import learned_by_encoder, learned_by_translator
 from ...runtime.hardware import Hardware
 from ...runtime.history import tracker_class
 from ...runtime.loop import CHECKPOINT_FILE, train
 from ...translator.translator import Translator
-from ..leaks import check_never_seen
 from ..methods import METHODS, Method, method_named
-from .leaks import check_encoder_never_saw, note_learning
+from ..never_seen import check_never_seen
+from .leaks import note_learning
 from .quality import check_not_collapsed, leave_out, measure
 from .settings import TuningOptions, TuningSettings
 from .tiles import Tiles
@@ -96,9 +97,9 @@ def tune_encoder(
     parts = split_table(read_table(data, columns, "slide", Known(domains=[settings.holdout])), settings.holdout)
     model = _starting_point(encoder, settings)
     if settings.holdout:
-        check_encoder_never_saw(model, parts["test"], parts["train"])
+        check_never_seen(learned_by_encoder(model), parts["test"], parts["train"], "encoder")
         if method.translator:
-            check_never_seen(restainer.description, parts["test"], parts["train"])
+            check_never_seen(learned_by_translator(restainer), parts["test"], parts["train"])
     table, left_out, in_words = leave_out(parts["train"])
     strength = method.strength if settings.strength is None else settings.strength
     pooling = None if model.description.pooling == "pooled" else model.description.pooling

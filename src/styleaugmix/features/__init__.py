@@ -1,0 +1,1 @@
+"""Feature files, ours and those of TRIDENT, CLAM and STAMP, and tables of them."""
