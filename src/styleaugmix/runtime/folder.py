@@ -48,11 +48,11 @@ def claim(
     """
     wanted = _as_saved({"command": command, **settings})
     record = folder / JOB_FILE
-    check_not_input(folder, inputs, may_lie_inside=True)
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder as --out.")
     if folder.is_dir() and not record.exists() and any(p.name[0] != "." for p in folder.iterdir()):
         raise InputError(f"{folder} already holds other files. Choose a new or empty folder.")
+    check_not_input(folder, inputs, may_lie_inside=True)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         # The system frees this lock when its process dies, so a killed job leaves none behind.
