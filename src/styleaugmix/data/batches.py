@@ -44,9 +44,9 @@ class ImageCache:
 class Batches:
     """A table's images at one size, as uint8 NCHW in channels-last memory."""
 
-    def __init__(self, table: Table, size: tuple[int, int], cache_bytes: int = 0) -> None:
+    def __init__(self, table: Table, size: tuple[int, int], cache_bytes: int = 0, bilinear: bool = False) -> None:
         self.table = table
-        self._images = ImageCache(lambda row: resize(table.image(row), *size), cache_bytes)
+        self._images = ImageCache(lambda row: resize(table.image(row), *size, bilinear), cache_bytes)
         self._most = int(np.clip(600_000 // (size[0] * size[1]), 1, 64))
 
     def __getitem__(self, rows: Iterable[int]) -> Tensor:

@@ -89,6 +89,8 @@ def export_onnx(model: Location, out: Location, *, overwrite: bool = False) -> N
 
 def _of_classifier(classifier: Classifier) -> _Export:
     description = classifier.description
+    if description.features:
+        raise InputError("A slide-level model cannot be exported. Load it in PyTorch with Classifier.load.")
     any_size = classifier.encoder is None  # whether an encoder resizes is decided once, as it is traced
     size, margin = description.settings.size, 8 * bool(description.settings.crop and any_size)
     about = {"classes": description.classes, "size": size, "mpp": description.mpp}
