@@ -134,6 +134,7 @@ print(len(scores), time.perf_counter() - began)
 OUR_PREDICT = """
 import sys, time, styleaugmix as sam
 from styleaugmix.pipelines import predict_slides as module
+from styleaugmix.slides import openslide_reader, tiff_reader
 
 inside, score = 0, module.batch_probabilities
 def timed(*arguments):
@@ -156,7 +157,7 @@ def pcam_run(data, folder, **options):
 
 
 def predict(data, scratch):
-    """Both sides include loading the run and finding the tissue. Ours also writes all its files."""
+    """Both sides leave imports out, and include loading the run and finding the tissue. Ours also writes files."""
     run = pcam_run(data, scratch / "run", steps=2, source_mpp=1)
     for side, mpp in ((50_000, 0.25), (25_000, 0.5)):
         slide, rates = generated(data, scratch / f"{side}.svs", side, mpp), {"ours": [], "0": [], "2": []}

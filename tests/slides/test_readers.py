@@ -1,9 +1,11 @@
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import numpy as np
 import openslide
 import pytest
 import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
 from support import slide_formats as formats
 from support.samples import shared
 from support.server import Server
@@ -93,6 +95,20 @@ def test_damage_inside_a_jpeg_block_is_noticed_by_path_and_by_url(tmp_path):
 def test_formats_that_need_local_files_say_so(kind, tmp_path):
     with Server({"/a": kind(tmp_path)}) as server:
         assert "Download" in sam.tile_slides(f"{server.url}/a", tmp_path / "out").failures["a"]
+
+
+@pytest.fixture(scope="module")
+def intact(tmp_path_factory):
+    return formats.generic(tmp_path_factory.mktemp("intact"))
+
+
+@given(st.dictionaries(st.integers(8, 300), st.sampled_from([0, 1, 2, 3, 4, 255]), min_size=2, max_size=4))
+def test_a_damaged_directory_gives_pixels_or_a_message(intact, changes):
+    content = np.fromfile(intact, np.uint8)
+    content[list(changes)] = list(changes.values())
+    content.tofile(damaged := intact.with_stem("damaged"))
+    with suppress(sam.InputError), open_slide(str(damaged)) as slide:
+        assert slide.read(0, 200, 100, 90, 80).shape == (80, 90, 3)
 
 
 def test_our_pyramid_has_its_levels_where_both_bio_formats_and_openslide_look(tmp_path):

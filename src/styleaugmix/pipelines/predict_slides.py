@@ -117,15 +117,19 @@ class _Scorer:
         """A network that sees only a central crop gets tiles of just that size, or it would miss most tissue."""
         return self.classifier.description.settings.seen_size
 
+    @property
+    def batch_length(self) -> int:
+        """On a CPU, a small network's batch should stay in the cache, and a transformer's fill its matrix products."""
+        scale = 32 if self.classifier.mean.device.type != "cpu" else 2 if self.classifier.encoder else 1
+        return min(_MOST_IN_A_BATCH, max(1, scale * _BATCH_PIXELS // math.prod(self.size)))
+
     def files(self, name: str) -> tuple[Path, Path, Path]:
         folder = self.folder
         return folder / f"scores/{name}.parquet", folder / f"heat-maps/{name}.png", folder / f"geojson/{name}.geojson"
 
     def score(self, ledger: SlideLedger, source: SlideSource) -> float | None:
         """Write one slide's files, and return the spacing that it states."""
-        generator, batches = torch.Generator().manual_seed(0), []
-        pixels_in_a_batch = _BATCH_PIXELS * (1 if self.classifier.mean.device.type == "cpu" else 32)
-        count = min(_MOST_IN_A_BATCH, max(1, pixels_in_a_batch // math.prod(self.size)))
+        generator, batches, count = torch.Generator().manual_seed(0), [], self.batch_length
         with open_grid(source, self.size, self.mpp, self.settings) as grid:
             for corners, pixels in grid.batches(count):
                 images = torch.from_numpy(pixels).permute(0, 3, 1, 2)

@@ -26,7 +26,7 @@ def decode_samples(page: Any, data: bytes, index: int) -> np.ndarray:
         return page.decode(data, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0][0]
     except NotImplementedError as error:
         raise InputError(f"Its pixels are stored in a way that cannot be read ({error}). Convert it.") from None
-    except (ValueError, RuntimeError) as error:
+    except (ValueError, TypeError, RuntimeError) as error:
         raise damaged_tile(error) from error
 
 

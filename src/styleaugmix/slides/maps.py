@@ -1,6 +1,7 @@
 """Any scores of a slide's tiles, drawn over its thumbnail or written as GeoJSON for QuPath."""
 
 import colorsys
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,4 +120,4 @@ def _write_tinted(
         pen.text((x + 21, y), text, "black", font)
         x += 17 + (round(font.getlength(text)) + 14 if text else 0)
     with atomic(path) as partial:
-        page.save(partial, compress_level=1)
+        page.save(partial, compress_level=1, compress_type=zlib.Z_RLE)

@@ -16,12 +16,12 @@ from tifffile import PHOTOMETRIC, PLANARCONFIG
 from ..core.errors import Error, InputError
 from .blocks import JPEGS, decode_block, decode_samples
 from .slide import Level, Slide
-from .tiff_layout import read_layout
+from .tiff_layout import Layout, read_layout
 
 _CACHE_BYTES = 256 << 20
 _MAX_BLOCK_PIXELS = 1 << 28
 _TRUNCATED = "It is truncated: part of it lies past the end of the file. Copy or download it again."
-_MALFORMED = (ValueError, RuntimeError, LookupError, ArithmeticError, struct.error, ElementTree.ParseError)
+_MALFORMED = (ValueError, TypeError, RuntimeError, LookupError, ArithmeticError, struct.error, ElementTree.ParseError)
 
 # It logs the faults that are raised below as errors.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -30,16 +30,20 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 class TiffReader(Slide):
     def __init__(self, file: IO[bytes]) -> None:
         self._lock = threading.Lock()
+        self._blocks: OrderedDict[tuple[int, int, int], Future[np.ndarray]] = OrderedDict()
         try:
             self._tiff: Any = tifffile.TiffFile(file, name="slide.ndpi" if _is_ndpi(file) else "slide.tif")
             _check_chain(self._tiff)
-            layout = read_layout(self._tiff)
-            self._stored = layout.levels
-            _check_blocks(self._tiff, [page for level in layout.levels for page in level.pages])
+            self._take(read_layout(self._tiff))
         except Error:
             raise
         except _MALFORMED as error:
             raise InputError(f"It is truncated, or not a slide in a known format ({error}). Check the file.") from error
+
+    def _take(self, layout: Layout) -> None:
+        self._stored = layout.levels
+        for page in (page for level in layout.levels for page in level.pages):
+            _check_blocks(page, self._tiff.filehandle.size)
         finest, first = layout.levels[0], layout.levels[0].pages[0].keyframe
         levels = [
             Level(
@@ -52,8 +56,9 @@ class TiffReader(Slide):
         ]
         super().__init__(levels, layout.mpp, first.iccprofile)
         self._shift = 0 if first.dtype == np.uint8 else self._significant_bits(layout.bits or first.bitspersample) - 8
-        self._blocks: OrderedDict[tuple[int, int, int], Future[np.ndarray]] = OrderedDict()
-        self._most_blocks = _CACHE_BYTES // (3 * math.prod(_block_shape(first)))
+        # A slide in one strip is kept whole, or every read would decode it again.
+        strips = len(finest.pages) * len(first.dataoffsets)
+        self._most_blocks = max(_CACHE_BYTES // (3 * math.prod(_block_shape(first))), strips if strips <= 3 else 1)
 
     def read_stored(self, level: int, x: int, y: int, width: int, height: int) -> np.ndarray:
         stored, region = self._stored[level], np.full((height, width, 3), 255, np.uint8)
@@ -131,15 +136,18 @@ def _block_shape(page: Any) -> tuple[int, int]:
     return (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
 
 
+def _planes(page: Any) -> int:
+    """Each colour is a plane of blocks of its own where the samples are not interleaved."""
+    return min(3, page.samplesperpixel) if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+
+
 def _blocks_under(page: Any, x: int, y: int, width: int, height: int) -> dict[int, tuple[int, int, int]]:
     """From the index of each block under a region to its top and left in the region, and its first channel."""
     tall, wide = _block_shape(page)
     across, down = math.ceil(page.imagewidth / wide), math.ceil(page.imagelength / tall)
-    # Each colour is a plane of blocks of its own where the samples are not interleaved.
-    planes = min(3, page.samplesperpixel) if page.planarconfig == PLANARCONFIG.SEPARATE else 1
     return {
         (plane * down + row) * across + column: (row * tall - y, column * wide - x, plane)
-        for plane in range(planes)
+        for plane in range(_planes(page))
         for row in range(y // tall, min(down, math.ceil((y + height) / tall)))
         for column in range(x // wide, min(across, math.ceil((x + width) / wide)))
     }
@@ -153,8 +161,15 @@ def _check_chain(tiff: Any) -> None:
         raise InputError(_TRUNCATED)
 
 
-def _check_blocks(tiff: Any, pages: list[Any]) -> None:
-    if any(np.add(page.dataoffsets, page.databytecounts).max() > tiff.filehandle.size for page in pages):
+def _check_blocks(page: Any, file_bytes: int) -> None:
+    key, ends = page.keyframe, np.add(page.dataoffsets, page.databytecounts)
+    tall, wide = _block_shape(key)
+    sides = np.array([key.imagelength, key.imagewidth, tall, wide])
+    if sides.dtype.kind != "i" or ends.dtype.kind != "i" or sides.min() < 1:
+        raise ValueError("its sizes make no sense")
+    if len(ends) < math.ceil(key.imagelength / tall) * math.ceil(key.imagewidth / wide) * _planes(key):
+        raise ValueError("it lists too few blocks")
+    if ends.max() > file_bytes:
         raise InputError(_TRUNCATED)
-    if any(math.prod(_block_shape(page.keyframe)) > _MAX_BLOCK_PIXELS for page in pages):
+    if tall * wide > _MAX_BLOCK_PIXELS:
         raise InputError("It is stored in one huge piece. Save it as a tiled TIFF.")
