@@ -25,9 +25,6 @@ class Head(nn.Module):
         # A feature that hardly varies in this sample may still vary elsewhere.
         self.spread.copy_((spread.square() + 0.1 * spread.square().mean() + 1e-12).sqrt())
 
-    def standardised(self, features: Tensor) -> Tensor:
-        return (features - self.centre) / self.spread
-
 
 class LinearHead(Head):
     def __init__(self, width: int, classes: int) -> None:
@@ -36,7 +33,7 @@ class LinearHead(Head):
         self.bias = nn.Parameter(torch.zeros(classes))
 
     def forward(self, features: Tensor) -> Tensor:
-        return nn.functional.linear(self.standardised(features), self.weight, self.bias)
+        return nn.functional.linear((features - self.centre) / self.spread, self.weight, self.bias)
 
 
 class AttentionHead(Head):
@@ -51,7 +48,7 @@ class AttentionHead(Head):
 
     def forward(self, bags: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """For bags of tiles x features: their logits, and bags x all their tiles of attention."""
-        hidden = self.tiles(self.standardised(torch.cat(list(bags))))
+        hidden = self.tiles(torch.cat(list(bags)).sub_(self.centre).div_(self.spread))
         signal, gate = self.gates(hidden).chunk(2, 1)
         scores = self.attention(signal.tanh() * gate.sigmoid()).float().T
         # One matrix for all bags needs no padding, and no sums in an order that a GPU would choose.

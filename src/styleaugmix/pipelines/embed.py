@@ -1,6 +1,6 @@
 """From slides or patches to a file of features for each slide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from ..augment.guest import TranslatorSource
 from ..core.errors import Error, InputError
 from ..core.files import Location, write_bytes
+from ..core.seeds import derive_seed
 from ..core.settings import lists_settings, make_settings
 from ..data.batches import usual_size
 from ..data.columns import Columns
@@ -26,7 +27,7 @@ from ..slides.ledger import SlideLedger
 from ..slides.manifests import API_URL
 from ..slides.telling import are_slides
 from .embed_settings import TILE_MPP, EmbedOptions, EmbedSettings
-from .embed_tiles import UNGROUPED, patches_by_slide
+from .embed_tiles import UNGROUPED, Patches, patches_by_slide
 from .embedder import Embedder, feature_file
 
 
@@ -105,9 +106,9 @@ class Embedding:
         mpp = settings.mpp or (None if settings.coords else TILE_MPP)
         with claim(self.out, "embed", self._job(size=self.embedder.size, mpp=mpp, coords=bool(settings.coords))):
             ledger = SlideLedger(self.out, lambda name: [feature_file(self.out, name)], settings)
-            for source, (stated_mpp, content) in ledger.run(
-                "Embedding slides", self._work, sources, self.workers, self.scheduler
-            ):
+            work = self._work(lambda text: ledger.note(text))
+            outcomes = ledger.run("Embedding slides", work, sources, self.workers, self.scheduler)
+            for source, (stated_mpp, content) in outcomes:
                 self._keep(source.name, content)
                 ledger.add(source, stated_mpp)
             return self._result(ledger.done(), ledger.failures)
@@ -129,13 +130,11 @@ class Embedding:
         table = table.surveyed()
         size = (settings.size, settings.size) if settings.size else usual_size(table)
         groups, failures = patches_by_slide(table, size), {}
-        # A corrected label or split changes no feature.
-        content = replace(table, columns={role: table.columns[role] for role in table.columns.keys() & {"slide"}})
-        job = self._job(size=size, source_mpp=settings.source_mpp, data=content.fingerprint())
-        with claim(self.out, "embed", job | {"files": len(groups)}, inputs=inputs):
+        job = self._job(size=size, source_mpp=settings.source_mpp, data=_fingerprint(groups))
+        with claim(self.out, "embed", job, inputs=inputs):
             missing = [group for group in groups if not feature_file(self.out, group.name).exists()]
             with progress("Embedding slides", len(groups), done := len(groups) - len(missing)) as update:
-                for group, outcome in run_tasks(self._work, missing, self.workers, self.scheduler):
+                for group, outcome in run_tasks(self._work(), missing, self.workers, self.scheduler):
                     if isinstance(outcome, Error):
                         failures[group.name] = str(outcome)
                     else:
@@ -150,10 +149,11 @@ class Embedding:
         staining = {"copies": settings.copies, "like": about.normalised, "translator": about.translator}
         return networks | staining | {"seed": settings.seed} | tiling
 
-    @property
-    def _work(self) -> "partial[tuple[float | None, bytes]]":
-        embedder = self.embedder.for_workers() if self.scheduler or self.workers != 1 else self.embedder
-        return partial(embedder.embed, None if self.scheduler else self.out.absolute())
+    def _work(self, note: Callable[[str], None] | None = None) -> Callable[..., tuple[float | None, bytes]]:
+        """Only work in this process can `note` how far it is."""
+        if self.scheduler or self.workers != 1:
+            return partial(self.embedder.for_workers().embed, None if self.scheduler else self.out.absolute())
+        return partial(self.embedder.embed, self.out, note=note)
 
     def _keep(self, name: str, content: bytes) -> None:
         if content:
@@ -163,3 +163,8 @@ class Embedding:
         files = {name: FeatureFile.open(feature_file(self.out, name)) for name in names if name not in failures}
         counts = {name: file.tiles for name, file in files.items() if file}
         return FeatureSet(self.out, counts, dict(sorted(failures.items())))
+
+
+def _fingerprint(groups: Sequence[Patches]) -> str:
+    """It leaves out labels and splits, since correcting one changes no feature."""
+    return f"{derive_seed(*((group.name, replace(group.table, columns={}).fingerprint()) for group in groups)):016x}"

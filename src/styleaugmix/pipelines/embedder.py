@@ -3,7 +3,7 @@
 import io
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -29,6 +29,8 @@ from ..translator.translator import Translator
 from .embed_settings import EmbedSettings
 from .embed_tiles import Patches, Tiles, patch_tiles, slide_tiles
 from .restain import style_like
+
+Batches = Iterator[tuple[np.ndarray, np.ndarray]]
 
 # A Dask worker runs tasks in threads, which share one copy of the networks.
 _ONE_LOAD_AT_A_TIME = threading.Lock()
@@ -111,7 +113,7 @@ class Embedder:
         """Each worker loads the networks once where it can, rather than get them with every slide."""
         return replace(self, networks=None) if self.reloadable else self
 
-    def embed(self, folder: Path | None, task: SlideSource | Patches) -> tuple[float | None, bytes]:
+    def embed(self, folder: Path | None, task: SlideSource | Patches, note: Callable[[str], None] | None = None) -> tuple[float | None, bytes]:
         """Write a slide's file into `folder` or, for a cluster's worker, which needs no access to it, give its content.
 
         Returns:
@@ -130,7 +132,8 @@ class Embedder:
             sink = stack.enter_context(partial.open("w+b")) if partial else content
             stains = self._stains(task.name, tiles, networks.translator) if networks.translator else {}
             header = self._header(task.name, tiles, stains, networks)
-            write_features(sink, header, self._features(tiles, stains, networks))
+            batches = self._features(tiles, stains, networks)
+            write_features(sink, header, _noting(batches, task.name, note) if note else batches)
         return tiles.stated_mpp, content.getvalue()
 
     def _stains(self, name: str, tiles: Tiles, translator: Translator) -> dict[str, Tensor]:
@@ -156,9 +159,7 @@ class Embedder:
             tiles.thumbnail,
         )
 
-    def _features(
-        self, tiles: Tiles, stains: dict[str, Tensor], networks: Networks
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _features(self, tiles: Tiles, stains: dict[str, Tensor], networks: Networks) -> Batches:
         """Each tile is read once, for all its copies."""
         encoder, translator = networks.encoder, networks.translator
         for corners, images in tiles.batches:
@@ -171,6 +172,13 @@ class Embedder:
             if not np.isfinite(values).all():
                 raise InputError("The encoder gives it features that are not finite. Check the encoder's weights.")
             yield corners, values
+
+
+def _noting(batches: Batches, name: str, note: Callable[[str], None]) -> Batches:
+    done = 0
+    for corners, features in batches:
+        note(f"{name}: {(done := done + len(corners)):,} tiles")
+        yield corners, features
 
 
 def feature_file(folder: Path, slide: str) -> Path:

@@ -15,7 +15,7 @@ from .trainer import ClassifierTrainer
 
 # This bounds a step's time and memory. Scoring uses every tile.
 _MOST_TILES = 4096
-_CACHE_BYTES = 4 << 30
+_CACHE_BYTES = 2 << 30
 
 
 class BagTrainer(ClassifierTrainer):
@@ -40,4 +40,9 @@ class BagTrainer(ClassifierTrainer):
         count, wanted = self._files[row].tiles, 1 + self.settings.two_views
         tiles = torch.randperm(count)[:_MOST_TILES] if count > _MOST_TILES else slice(None)
         copies = (torch.randperm(1 + self._copies[row]).tolist() * wanted)[:wanted]
-        return [torch.from_numpy(self._features[copy * len(self._files) + row])[tiles] for copy in copies]
+
+        def features(copy: int) -> Tensor:
+            return torch.from_numpy(self._features[copy * len(self._files) + row])[tiles]
+
+        strength = self.settings.strength
+        return [features(copy) if strength == 1 else features(0).lerp(features(copy), strength) for copy in copies]

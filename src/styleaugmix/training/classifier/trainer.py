@@ -1,11 +1,13 @@
 """One step of any classifier's training, and the choice of its best checkpoint."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from ...augment.consistency import consistency_loss
 from ...data.batches import Shuffle
@@ -38,6 +40,7 @@ class ClassifierTrainer(Trainer):
         self.register_buffer("peak_score", torch.tensor(-1.0))
         self.register_buffer("best_score", torch.tensor(-1.0))
         self.register_buffer("best_step", torch.tensor(0))
+        self._shared_logits = _averaging_gradients(self.logits, model) if hardware.processes > 1 else self.logits
 
         classes = model.description.classes
         self._shuffle = Shuffle(np.arange(len(train)), settings.seed)
@@ -71,7 +74,7 @@ class ClassifierTrainer(Trainer):
 
     def update(self, step: int) -> Tensor:
         settings, hardware = self.settings, self.hardware
-        logits = self.logits(step)
+        logits = self._shared_logits(step)
         labels = self._labels[self.own_rows(step)].to(hardware.device, non_blocking=True)
         if settings.two_views:
             first, second = logits.chunk(2)
@@ -79,7 +82,6 @@ class ClassifierTrainer(Trainer):
         else:
             loss = F.cross_entropy(logits, labels, self._class_weights)
         loss.backward()
-        hardware.average_gradients(self.model.parameters())
         share = self.protocol.rate_share((step + 0.5) / settings.steps)
         for optimiser in self.optimisers.values():
             optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * share
@@ -105,3 +107,18 @@ class ClassifierTrainer(Trainer):
             self.best_score.copy_(score)
             self.best_step.fill_(done)
         self.peak_score.clamp_(min=score)
+
+
+def _averaging_gradients(logits: Callable[[int], Tensor], model: nn.Module) -> Callable[[int], Tensor]:
+    """`logits` through DDP, which averages gradients over the processes while the backward pass still runs."""
+
+    class Step(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, step: int) -> Tensor:
+            return logits(step)
+
+    # All processes start alike. An encoder may have weights that it never uses.
+    return DistributedDataParallel(Step(), init_sync=False, find_unused_parameters=True).__call__
