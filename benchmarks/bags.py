@@ -36,7 +36,7 @@ HOSPITALS = {"radboud": "utrecht", "utrecht": "radboud"}
 POOLS, POOL_NORMAL, POOL_TUMOUR = 40, 48, 16
 BAGS_OF_A_POOL = {"train": 4, "val": 300}
 BAG, FEWEST_TUMOUR, MOST_TUMOUR = 32, 2, 8
-INPUT_PX, COPIES = 98, 2
+INPUT_PX, COPIES = 98, 1
 RATES, TRIAL_SEEDS = (None, 3e-4, 3e-3), 2  # None is the default
 # For each path from pixels to a model: its features, and the method that trains on them.
 PATHS = {

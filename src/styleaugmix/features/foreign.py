@@ -26,11 +26,11 @@ def foreign_description(file: Any, dataset: str) -> FeatureDescription:
         size, microns = int(about.get("tile_size_px", 224)), about.get("tile_size_um", about.get("tile_size"))
         return FeatureDescription(width, _text(about.get("extractor")), size=size, mpp=microns and microns / size)
     tiles = plain_attributes(file["coords"]) if "coords" in file else {}
-    size, magnification = tiles.get("patch_size"), tiles.get("target_magnification")
+    side, magnification = tiles.get("patch_size"), tiles.get("target_magnification")
     return FeatureDescription(
         width,
         _text(plain_attributes(file[dataset]).get("encoder")),
-        size=size and int(size),
+        size=side and int(side),
         mpp=magnification and MPP_AT_1X / float(magnification),
     )
 

@@ -55,8 +55,9 @@ def read_bags(data: object, labels: Location | None, columns: Columns | None, kn
     The table may list a slide many times, as one of patches does, provided that those rows agree.
     """
     files, columns = _feature_files(_named(data)), columns or Columns()
+    notes: list[str] = []
     if labels is None:
-        texts, reading, notes = {"slide": pa.chunked_array([distinct_names(files)])}, Reading(), []
+        texts, reading = {"slide": pa.chunked_array([distinct_names(files)])}, Reading()
     else:
         if not Path(labels).is_file():
             raise InputError(f"{labels} is not a file. Give --labels a CSV or .xlsx table of slides.")
@@ -83,9 +84,12 @@ def _feature_files(paths: Sequence[Path]) -> list[FeatureFile]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
-        listed = list_files(path, _SUFFIXES, made_by=("embed",)) if path.is_dir() else [""]
-        found += [file for name in listed if (file := Path(os.path.abspath(path / name))).suffix.lower() in _SUFFIXES]
-    if not (files := [file for path in dict.fromkeys(found) if (file := FeatureFile.open(path))]):
+        if path.is_dir():
+            found += [path / name for name in list_files(path, _SUFFIXES, made_by=("embed",))]
+        elif path.suffix.lower() in _SUFFIXES:
+            found.append(path)
+    distinct = dict.fromkeys(Path(os.path.abspath(path)) for path in found)
+    if not (files := [file for path in distinct if (file := FeatureFile.open(path))]):
         raise InputError(
             f"There are no .h5 files of features in {listing(paths, 3) or 'that data'}. Make them with `styleaugmix "
             "embed`, or give those of TRIDENT, CLAM or STAMP. Coordinate files and .pt files will not do."

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from ..augment.restain import Restain
-from ..data.batches import Batches
 from ..data.table import Table
 from ..features.bags import Bags
 from ..features.files import FeatureFile
 from ..runtime.hardware import autocast
 from ..runtime.loop import Diverged
 from ..runtime.progress import progress
+from .batches import batches_for
 from .classifier import BagClassifier, Classifier
 
 
@@ -25,7 +25,7 @@ def probabilities_of(
     result = np.empty((len(table), len(classifier.description.classes)), np.float32)
     done = 0
     with progress("Predicting", len(table), show=show) as update:
-        for images in Batches(table, classifier.description.settings.size).in_order(classifier.mean.device):
+        for images in batches_for(classifier.description.settings, table).in_order(classifier.mean.device):
             result[done : done + len(images)] = batch_probabilities(classifier, images, restain, views, generator)
             update(done := done + len(images))
     return result

@@ -36,6 +36,9 @@ class ClassifierSettings:
         Annotated[float, Meta(ge=0.01, le=80)] | None, about("The spacing in microns of images whose row states none.")
     ] = None
     size: Annotated[tuple[Side, Side], about("Scale images to this side.", default="their usual size")] = (96, 96)
+    bilinear: Annotated[
+        bool, about("Scale them bilinearly, and not with Lanczos.", default="only FISH under wilds")
+    ] = False
     crop: Annotated[Side | None, about("Show the network only this central square.")] = None
     steps: Annotated[Count, about("Training steps. An encoder or a protocol has its own default.")] = 6000
     batch_size: Annotated[int, about("Images, or slides, in a step, over all processes.", ge=2, le=65536)] = 32
@@ -74,6 +77,7 @@ class ClassifierOptions(TypedDict, total=False):
     input_size: int | None
     source_mpp: float | None
     size: int | tuple[int, int] | None
+    bilinear: bool
     crop: int | None
     steps: int
     batch_size: int

@@ -113,7 +113,9 @@ class Embedder:
         """Each worker loads the networks once where it can, rather than get them with every slide."""
         return replace(self, networks=None) if self.reloadable else self
 
-    def embed(self, folder: Path | None, task: SlideSource | Patches, note: Callable[[str], None] | None = None) -> tuple[float | None, bytes]:
+    def embed(
+        self, folder: Path | None, task: SlideSource | Patches, note: Callable[[str], None] | None = None
+    ) -> tuple[float | None, bytes]:
         """Write a slide's file into `folder` or, for a cluster's worker, which needs no access to it, give its content.
 
         Returns:

@@ -171,6 +171,8 @@ def test_a_run_refuses_what_it_cannot_score(trident, run, manifest, tmp_path):
             sam.predict(on_bags.folder, data)
     with pytest.raises(sam.InputError, match="trained on images"):
         sam.predict(run.folder, folder)
+    with pytest.raises(sam.InputError, match="cannot be exported"):
+        sam.export_onnx(on_bags.folder, tmp_path / "run.onnx")
     with pytest.raises(sam.InputError, match="slide-level model"):
         sam.Classifier.load(on_bags.folder)(torch.rand(2, 3, 32, 32))
 

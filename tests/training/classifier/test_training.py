@@ -157,6 +157,15 @@ def test_scores_that_are_not_finite_are_an_error_and_not_a_result(manifest, run,
     assert not (tmp_path / "out.csv").exists()
 
 
+def test_a_run_that_scales_bilinearly_predicts_so_too(manifest, tmp_path):
+    sam.train_classifier(manifest, tmp_path, method="erm", size=74, bilinear=True, steps=1)
+    seen, classifier = [], sam.Classifier.load(tmp_path)
+    classifier.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    sam.predict(classifier, manifest)
+    scaled = Image.fromarray(sam.read_table(manifest).image(0)).resize((74, 74), Image.Resampling.BILINEAR)
+    assert np.array_equal(seen[0][0].permute(1, 2, 0), scaled)
+
+
 def test_metrics():
     second = np.array([0.1, 0.6, 0.2, 0.55])
     scores = all_metrics(np.array([0, 0, 0, 1]), np.stack([1 - second, second], 1))
@@ -196,6 +205,7 @@ def test_the_wilds_protocol_at_the_real_size():
     assert (erm.steps, erm.validate_every, erm.learning_rate, erm.weight_decay) == (94_520, 9452, 1e-3, 0.01)
     assert (erm.two_views, ours.two_views, ours.consistency) == (False, True, 12)
     assert (fish.size, fish.learning_rate, fish.weight_decay, fish.fish_step) == ((224, 224), 1e-4, 0, 0.01 / 3)
+    assert fish.bilinear and not erm.bilinear
     assert (fish.fish_warmup, fish.steps) == (10_000, 10_000 + 20 * 3 * 1669)
 
 

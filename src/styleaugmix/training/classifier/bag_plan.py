@@ -39,7 +39,7 @@ _SETTINGS = frozenset({
     "method", "protocol", "holdout", "seed", "steps", "batch_size", "learning_rate", "weight_decay", "two_views",
     "consistency", "strength", "validate_every", "mixed_precision",
 })  # fmt: skip
-_DEFAULTS = {"backbone": ATTENTION, "batch_size": 16, "learning_rate": 1e-3}
+_DEFAULTS: dict[str, Any] = {"backbone": ATTENTION, "batch_size": 16, "learning_rate": 1e-3}
 _PASSES, _FEWEST_STEPS = 20, 300
 _SAMPLED_SLIDES, _SAMPLED_TILES = 128, 64
 

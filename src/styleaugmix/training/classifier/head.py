@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from ...augment.views import Views
-from ...data.batches import Batches
 from ...data.table import Table
+from ...models.batches import batches_for
 from ...models.classifier import Classifier
 from ...runtime.hardware import Hardware
 from ...runtime.progress import progress
@@ -42,7 +42,7 @@ class HeadTrainer(ClassifierTrainer):
         features = torch.empty(len(table), 1 + rounds * (1 + self.settings.two_views), encoder.width)
         done = 0
         with progress("Embedding", len(table), show=hardware.is_main) as update:
-            for images in Batches(table, self.settings.size).in_order(hardware.device):
+            for images in batches_for(self.settings, table).in_order(hardware.device):
                 hardware.seed(self.settings.seed, "copies", done)
                 copies = [run.as_scanned(images), *(augmented(images, self.views, run) for _ in range(rounds))]
                 with self.autocast():

@@ -14,6 +14,7 @@ from ...data.batches import Batches, usual_size
 from ...data.parts import Parts
 from ...data.spacing import at_spacing, usual_spacing
 from ...data.table import Table
+from ...models.batches import batches_for
 from ...models.classifier import TRANSLATOR_FOLDER, Classifier
 from ...models.encoders.encoder import Encoder
 from ...models.labels import training_classes
@@ -116,7 +117,7 @@ class ImagePlan(Plan):
 
     def pictures(self, run: RunDescription | None = None) -> Sequence[np.ndarray]:
         train = self.parts["train"]
-        images = Batches(train, self.settings.size)[train.spread(_PICTURES)]
+        images = batches_for(self.settings, train)[train.spread(_PICTURES)]
         if run:
             views = self.method.views(run.settings.strength, self.translator, run.settings.crop).cpu()
             with torch.random.fork_rng([]):

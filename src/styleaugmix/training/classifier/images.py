@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ...augment.views import Views
-from ...data.batches import CACHE_BYTES, Batches
+from ...data.batches import CACHE_BYTES
 from ...data.table import Table
+from ...models.batches import batches_for
 from ...models.classifier import Classifier
 from ...models.run_description import RunDescription
 from ...models.scoring import probabilities_of
@@ -27,7 +28,7 @@ class ImageTrainer(ClassifierTrainer):
     def __init__(self, model: Classifier, train: Table, validation: Table, hardware: Hardware, views: Views) -> None:
         super().__init__(model, train, validation, hardware)
         self.views = views.to(hardware.device)
-        self._batches = Batches(train, self.settings.size, CACHE_BYTES)
+        self._batches = batches_for(self.settings, train, CACHE_BYTES)
         self._stream: Iterator[Tensor] | None = None
 
     def logits(self, step: int) -> Tensor:

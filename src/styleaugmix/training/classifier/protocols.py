@@ -67,6 +67,7 @@ def _wilds(asked: ClassifierSettings, method: Method, train: Table, given: Conta
     return official | {
         "learning_rate": 1e-4, "weight_decay": 0.0, "size": (224, 224), "steps": warmup + 20 * epoch,
         "validate_every": epoch, "fish_warmup": warmup, "fish_step": 0.01 / len(train.values("domain")),
+        "bilinear": True,
     }  # fmt: skip
 
 

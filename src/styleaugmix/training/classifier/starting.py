@@ -5,8 +5,8 @@ import torch
 from ...core.errors import InputError
 from ...core.exhaustion import is_out_of_memory
 from ...core.seeds import derive_seed
-from ...data.batches import Batches
 from ...data.table import Table
+from ...models.batches import batches_for
 from ...models.classifier import Classifier
 from ...models.encoders.encoder import Encoder
 from ...models.encoders.lora import add_lora
@@ -58,4 +58,4 @@ def untrained(description: RunDescription, encoder: Encoder | None, train: Table
 
 def _sample(train: Table, settings: ClassifierSettings) -> torch.Tensor:
     count = min(_SAMPLED_IMAGES, max(8, _SAMPLED_PIXELS // (settings.size[0] * settings.size[1])))
-    return Batches(train, settings.size)[train.spread(count)]
+    return batches_for(settings, train)[train.spread(count)]
