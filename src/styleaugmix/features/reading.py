@@ -1,7 +1,7 @@
 """From feature files and a table of slides to bags."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -158,11 +158,13 @@ def _matched(
     """The files, a row for each, which is empty if the table has none, and a note of the rows that have no file."""
     places, slides = _by_key(files), texts["slide"].to_pylist()
     hospitals = texts["domain"].to_pylist() if "domain" in texts else [""] * len(slides)
+    uses = Counter(map(slide_key, slides))
     row_of: dict[int, int] = {}
     without_features = []
     for row, (slide, hospital) in enumerate(zip(slides, hospitals, strict=True)):
-        keys = [slide_key(safe_name(f"{slide_key(slide)}-{hospital.strip()}")), *_spellings(slide)]
-        found = next((places[key] for key in keys if key in places), [])
+        found = next((places[key] for key in _spellings(slide) if key in places), [])
+        if len(found) != 1 or uses[slide_key(slide)] > 1:
+            found = places.get(slide_key(safe_name(f"{slide_key(slide)}-{hospital.strip()}")), found)
         if len(found) > 1:
             twins = [files[number] for number in found]
             _check_alike(twins)

@@ -107,6 +107,16 @@ def test_what_is_left_out_is_named(own):
         assert line in str(summary)
 
 
+def test_each_file_gets_its_own_slides_label_where_hospitals_reuse_names(trident, tmp_path):
+    rows = [("1", "a", "a/1"), ("1", "b", "b/1"), ("2", "a", "2-a"), ("2", "b", "2-b"), ("3", "a", "3")]
+    for seed, file in enumerate([*(row[2] for row in rows), "3-a"]):
+        (path := tmp_path / f"{file}.h5").parent.mkdir(exist_ok=True)
+        write_trident(path, bag(seed, 0, tiles=10 + seed))
+    labels = write_rows(tmp_path / "labels.csv", [{"slide": s, "hospital": h, "label": file} for s, h, file in rows])
+    result = sam.predict(trident[2].folder, tmp_path, labels=labels).to_pydict()
+    assert (result["label"], result["tiles"]) == (["a/1", "b/1", "2-a", "2-b", "3", ""], [10, 11, 12, 13, 14, 15])
+
+
 @pytest.mark.parametrize(
     ("write", "message"),
     [

@@ -192,12 +192,8 @@ def test_the_default_learning_rate_suits_the_weights(manifest, options, rate):
 
 def test_the_wilds_protocol_at_the_real_size():
     codes = np.repeat([0, 1, 2], [53_425, 116_959, 132_052])
-
-    class Uniform(Table):
-        def image(self, row):
-            return np.zeros((96, 96, 3))
-
-    train = Uniform(None, np.arange(len(codes)), {"domain": Category(codes, ("0", "3", "4"))})
+    domains, sizes = {"domain": Category(codes, ("0", "3", "4"))}, np.full((len(codes), 2), 96)
+    train = Table(None, np.arange(len(codes)), domains, sizes=sizes)
     erm, ours, fish = (
         resolve_settings({"protocol": "wilds"}, METHODS[name], train) for name in ("erm", "styleaugmix", "fish")
     )
