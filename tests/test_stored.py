@@ -12,10 +12,12 @@ import pytest
 
 import styleaugmix as sam
 
+STORED = Path(__file__).with_name("stored")
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda folder: folder.name)
-def stored(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "moved")
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(STORED / "version-1", tmp_path / "moved")
 
 
 def expected(stored, name):
@@ -38,6 +40,31 @@ def test_a_translator_and_its_saved_style_restain_as_they_did(stored, preset):
     style = translator.load_styles(stored / f"{preset}-style.json")
     assert np.allclose(translator.style_named("a"), style[0], atol=1e-4)
     assert np.allclose(translator(tiles_of(stored), style)[0, ::8, ::8], expected(stored, preset), atol=2)
+
+
+def test_a_style_of_the_first_shipped_translator_restains_as_it_did(stored, translator, tmp_path):
+    folder, tiles = STORED / "version-1-shipped", tiles_of(stored)
+    translator.save_styles(translator.load_styles(folder / "style.json"), tmp_path / "again.json")
+    style, source = translator.load_styles(tmp_path / "again.json"), translator.source_of(tiles[1:] // 2)
+    assert np.allclose(translator(tiles, style)[0, ::8, ::8], expected(folder, "alone"), atol=1)
+    with_source = translator(tiles, style, source=source, strength=0.7)
+    assert np.allclose(with_source[0, ::8, ::8], expected(folder, "with a source"), atol=1)
+    with pytest.raises(sam.InputError, match="another translator"):
+        sam.Translator.load(stored / "compact").load_styles(folder / "style.json")
+
+
+def test_a_version_1_translator_can_be_fine_tuned(stored, tmp_path):
+    tuned = sam.train_translator(stored / "tiles", tmp_path / "tuned", init=stored / "compact", steps=2)
+    style = sam.Translator.load(stored / "compact").load_styles(stored / "compact-style.json")
+    assert np.allclose(tuned(tiles_of(stored), style)[0, ::8, ::8], expected(stored, "compact"), atol=8)
+
+
+def test_a_version_2_translator_and_its_saved_style_restain_as_they_did(stored):
+    folder = STORED / "version-2" / "translator"
+    translator = sam.Translator.load(folder)
+    restained = translator(tiles_of(stored), translator.load_styles(folder / "style.json"))
+    assert np.allclose(restained[0, ::8, ::8], expected(folder, "restained"), atol=1)
+    assert len(translator.description.learned_images) == 8 * len(restained)
 
 
 def test_a_run_predicts_as_it_did(stored):

@@ -15,7 +15,7 @@ import styleaugmix as sam
 
 def assert_glass_stays_glass(translator, glass):
     named = [translator.style_named(name) for name in translator.description.domains[::8]]
-    for style in [*named, *translator.sample_styles(20), *(100 * torch.randn(20, 16))]:
+    for style in [*named, *translator.sample_styles(20), *(100 * torch.randn(20, len(named[0])))]:
         after = translator(glass, style).astype(float)
         assert np.abs(after - glass).mean((1, 2, 3)).max() < 25
         assert (np.ptp(after, axis=3) - np.ptp(glass, axis=3)).mean((1, 2)).max() < 10

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from styleaugmix.training.translator import losses
-from styleaugmix.translator import networks
+from styleaugmix.translator import paper
 from styleaugmix.translator.architecture import Architecture
 from styleaugmix.translator.paper import AdaIN, PlainBlock
 
@@ -21,14 +21,10 @@ def count(network):
 def test_the_paper_networks_have_the_reference_sizes(size, expected):
     shape = Architecture("paper", size, 1, "per-domain")
     with torch.device("meta"):
-        built = (
-            networks.build_generator(shape),
-            networks.build_encoder(shape, 3),
-            networks.build_discriminator(shape, 3),
-        )
+        built = (paper.build_generator(shape), paper.build_encoder(shape, 3), paper.build_discriminator(shape, 3))
         assert tuple(map(count, built)) == expected
-        assert count(networks.build_mapping(shape, 3)) == 796_672 + 3 * 820_800
-        assert count(networks.build_mapping(Architecture("paper", size, 1, "embedding"), 1000)) < 2_200_000
+        assert count(paper.build_mapping(shape, 3)) == 796_672 + 3 * 820_800
+        assert count(paper.build_mapping(Architecture("paper", size, 1, "embedding"), 1000)) < 2_200_000
 
 
 @pytest.mark.parametrize("built_for", [96, 128])
@@ -38,14 +34,14 @@ def test_96_px_works_in_every_network(built_for):
         torch.randn(2, 3, 96, 96),
         torch.tensor([2, 0]),
     )
-    styles = networks.build_encoder(shape, 3)(images, domains)
-    assert networks.build_generator(shape)(images, styles).shape == images.shape
-    assert networks.build_discriminator(shape, 3)(images, domains).shape == (2, 1)
+    styles = paper.build_encoder(shape, 3)(images, domains)
+    assert paper.build_generator(shape)(images, styles).shape == images.shape
+    assert paper.build_discriminator(shape, 3)(images, domains).shape == (2, 1)
 
 
 def test_only_the_needed_heads_run_and_each_image_gets_its_own():
     mapping, latents, domains = (
-        networks.build_mapping(Architecture("paper", 64, 1 / 16, "per-domain"), 9),
+        paper.build_mapping(Architecture("paper", 64, 1 / 16, "per-domain"), 9),
         torch.randn(4, 16),
         [7, 2, 7, 0],
     )

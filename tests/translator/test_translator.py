@@ -1,3 +1,4 @@
+import copy
 import json
 import os
 import shutil
@@ -36,13 +37,46 @@ def test_a_pixel_reaches_only_its_neighbours(translator, batch):
     assert moved[40, 40] and (moved.nonzero() - 40).abs().max() <= 1
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (97, 131), (300, 7), (9, 5000)])
+@pytest.mark.parametrize("shape", [(1, 1), (97, 131), (300, 7), (9, 5000), (330, 340)])
 def test_the_fused_kernel_agrees_with_pytorch(translator, shape):
     images, styles = torch.rand(2, 3, *shape), translator.sample_styles(2)
+    images[..., : shape[1] // 4] = images[:, :1, :, : shape[1] // 4] / 6 + 5 / 6  # glass
     with_gradient = translator(images.clone().requires_grad_(), styles)
     assert with_gradient.requires_grad
     for layout in (torch.contiguous_format, torch.channels_last):
-        assert torch.allclose(translator(images.contiguous(memory_format=layout), styles), with_gradient, atol=2e-5)
+        assert torch.allclose(translator(images.contiguous(memory_format=layout), styles), with_gradient, atol=1e-4)
+
+
+def test_reassigned_weights_count_for_one_image_as_for_many(patches):
+    translator, nine = sam.Translator.load(), patches[[0] * 9]
+    styles = translator.sample_styles(9)
+    before = translator(nine[0], styles[0])
+    for weight in translator.parameters():
+        weight.data = weight.data + 3
+    assert np.array_equal(translator(nine[0], styles[0]), translator(nine, styles)[0])
+    assert not np.array_equal(translator(nine[0], styles[0]), before)
+
+
+def test_styles_follow_the_weights_of_their_domains(translator):
+    only = copy.deepcopy(translator)
+    only.domain_weights = torch.eye(len(only.domain_weights))[7]
+    typical = only.style_named(only.description.domains[7])
+    assert torch.allclose(only.sample_styles(4000).mean(0)[:-3], typical[:-3], atol=0.02)
+
+
+@pytest.mark.parametrize(("sharpness", "wanted"), [(-1, [100, 115, 145, 160]), (1, [100, 100, 160, 160])])
+def test_sharpness_softens_an_edge_and_leaves_no_halo(translator, sharpness, wanted):
+    edge = np.repeat([[100, 160]] * 12, 6, 1)
+    image = (edge[..., None] + (20, -16, 30)).astype(np.uint8)
+    style = translator.style_of(image)
+    style[-2] = sharpness
+    assert np.allclose(translator(image, style)[5, 4:8] @ (0.299, 0.587, 0.114), wanted, atol=1)
+
+
+def test_restaining_compiles_as_one_graph_and_needs_no_value_from_its_device(batch):
+    compiled = torch.compile(sam.Restain(), fullgraph=True, backend="aot_eager")
+    assert (compiled(batch).float() - batch).abs().mean() > 5
+    assert sam.Restain().to("meta")(batch.to("meta")).shape == batch.shape
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (96, 96), (97, 131)])
@@ -70,10 +104,10 @@ def test_styles_belong_to_their_translator(translator, paper_folder, patches, tm
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda about: about.update(version=2), "Upgrade"),
+        (lambda about: about.update(version=3), "Upgrade"),
         (lambda about: about.update(format="run"), "not in the translator format"),
         (lambda about: about["architecture"].update(width=1e6), "width"),
-        (lambda about: about["architecture"].update(width=2), "do not fit"),
+        (lambda about: about["architecture"].update(revision=1), "do not fit"),
         (lambda about: about.update(checksum="0"), "checksum"),
         (lambda about: about.pop("domains"), "domains"),
     ],

@@ -8,10 +8,8 @@ from typer import Argument, Option
 
 from ..data.columns import Columns
 from ..training.translator.settings import TranslatorSettings
-from .options import Data, OutFolder, Translator, with_settings
+from .options import Data, Device, LogWith, OutFolder, Overwrite, Translator, with_settings
 from .output import print_table
-
-_MOST_PREVIEWED = 12
 
 
 @with_settings(TranslatorSettings, columns=Columns, without=["columns_domain"])
@@ -22,6 +20,8 @@ def train_translator(
     domain_column: Annotated[
         str | None, Option(help="The column whose values are the domains. Default: the slide.")
     ] = None,
+    device: Device = None,
+    log_with: LogWith = None,
     **options: Any,
 ) -> None:
     """Learn the stains of some slides."""
@@ -29,8 +29,10 @@ def train_translator(
     from ..training.translator import training
 
     options["columns"] = replace(options["columns"], stain=domain_column)
-    description = training.train_translator(data, out, init=init, **options).description
-    if Hardware().is_main:
+    description = training.train_translator(
+        data, out, init=init, device=device, log_with=log_with, **options
+    ).description
+    if Hardware(device).is_main:
         print_table(
             ["measure", "value"], ((name, "n/a" if v is None else v) for name, v in description.quality.items())
         )
@@ -44,17 +46,13 @@ def preview(
     styles: Annotated[int, Option(min=1, max=64, help="How many styles to draw.")] = 6,
     style: Annotated[list[str] | None, Option(help="A style's name. May be repeated.")] = None,
     seed: Annotated[int, Option(min=0, help="The seed that draws the styles.")] = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Show images in several styles, like the paper's Figure 1."""
-    from ..core.files import check_not_input
-    from ..data.sheets import save_sheet
-    from ..data.sources.reading import read_table
-    from ..pipelines.preview import preview_sheet
+    from ..pipelines.preview import write_preview
     from ..translator import translator as translation
     from ..translator.variety import varied_styles
 
-    check_not_input(out, images)
-    table, model = read_table(images), translation.Translator.load(translator)
-    shown = [table.image(row) for row in table.spread(max(len(images), _MOST_PREVIEWED))]
-    save_sheet(preview_sheet(model, shown, style or varied_styles(model, styles, seed)), out)
+    model = translation.Translator.load(translator)
+    write_preview(images, out, model, style or varied_styles(model, styles, seed), overwrite)
     print(f"Wrote {out}")

@@ -14,7 +14,7 @@ from .stores import Store
 from .survey import survey
 from .values import Category, confusable, numbers_in
 
-ROLES = ("label", "domain", "patient", "slide", "split", "mpp", "stain")
+ROLES = ("label", "domain", "patient", "slide", "split", "stain")
 
 
 @dataclass(frozen=True, eq=False)

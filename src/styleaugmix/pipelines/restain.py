@@ -126,4 +126,4 @@ def style_like(translator: Translator, reference: Path, settings: SpacingSetting
     with named_slide(reference) as slide:
         wanted, mpp = translator.description.mpp, settings.of(slide.mpp)
         pixels = representative_pixels(slide, max(1, wanted / mpp) if wanted and mpp else 1)
-        return torch.atleast_2d(translator.style_of(pixels)).mean(0)
+        return translator.style_of(pixels, pooled=True)

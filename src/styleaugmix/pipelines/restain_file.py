@@ -59,7 +59,7 @@ class Restainer:
 
 
 def is_per_pixel(translator: Translator) -> bool:
-    return translator.description.architecture.preset == "compact"
+    return translator.description.architecture.traits.per_pixel
 
 
 def representative_pixels(slide: Slide, downsample: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The `compact` preset: a generator that emits a colour map, and a trunk that reads colour and texture."""
+"""The `compact` preset: a style is a measured stain, and the generator takes each image's own stain to it."""
 
 from functools import cache
 from typing import Any
@@ -8,137 +8,148 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..core.images import NUMPY_WHITE, WHITE, from_unit, to_unit
-from .heads import DOMAIN_GAIN, domain_vectors
-from .operands import Array, DualModule, library, linear, relu
-from .pixel_map import BEND_COLOURS, BENDS, GLASS_SHIFT, UNITS, restain_pixel, soften
+from ..core.images import from_unit, to_unit
+from .architecture import LATENT_SIZE, Architecture
+from .density import Pixel, brightness_of
+from .heads import Conditioned, ProjectionHead, initialised
+from .pixel_map import fit_curve, refocus, restain_pixel
+from .stains import BANDS, MEAN, STAIN_SIZE, STEPS, TALLY_SHAPE, Stain, StainReader, tally_of
 
-# Colours are read from every fifth pixel. The step is odd so as not to fall in phase with JPEG's blocks.
-_SAMPLE_STEP = 5
-_TYPICAL_COLOUR = (0.68, 0.5, 0.68)
-_TYPICAL_CONTRAST = 0.16
-# How much typical tissue is mixed into an image's colours. Without it, a blank tile would count as tissue.
-_PRIOR_SHARE = 0.02
-_LEAST_CONTRAST = 0.04
-_MOST_GLASS_SHIFT, _MOST_GLASS_TINT = 15 / 255, 3 / 255
-
-
-def colour_moments(images: Array, step: int = _SAMPLE_STEP) -> Array:
-    """Second moments of (r, g, b, 1) over each image's tissue, Nx4x4. Their mean describes a whole bag."""
-    xp, samples = library(images), images[:, :, ::step, ::step]
-    if xp is torch:
-        colours = to_unit(samples.contiguous()).flatten(2)
-    else:
-        colours = samples.astype(np.float32, order="C").reshape(len(images), 3, -1) / NUMPY_WHITE.get(images.dtype, 1)
-    darkness = 7 - 8 * xp.minimum(xp.minimum(colours[:, :1], colours[:, 1:2]), colours[:, 2:])
-    ones = xp.ones_like(darkness)
-    colours = xp.concatenate([colours, ones], 1)
-    return (colours * xp.minimum(relu(darkness), ones)) @ colours.mT / colours.shape[2]
+TALLY_SIZE = TALLY_SHAPE[0] * TALLY_SHAPE[1]
+# Stains vary by less than the optimiser's steps would move them.
+_VARIATION_GAIN = 0.1
+# With this factor, the logistic of a normal latent is nearly uniform in 0 to 1.
+_TO_UNIFORM = 1.7
+# Scans are more often out of focus than oversharpened.
+_SOFTEST, _SHARPEST = -1.3, 0.7
 
 
-class CompactMapping(DualModule):
-    """From a latent and a domain to a style, with one network and a learned vector for each domain."""
+class CompactMapping(nn.Module):
+    """From a latent and a domain to a style: the domain's measured stain, varied as stains vary within a domain.
 
-    def __init__(self, latent_size: int, hidden: int, style_size: int, domains: int) -> None:
+    A style is a stain and three more numbers: how far to lean towards the image's own stain, sharpness, and restraint.
+    """
+
+    per_domain: Tensor
+
+    def __init__(self, domains: int) -> None:
         super().__init__()
-        self.first = nn.Linear(latent_size, hidden)
-        self.per_domain = domain_vectors(domains, hidden)
-        self.last = nn.Linear(hidden, style_size)
+        self.register_buffer("per_domain", torch.zeros(domains, STAIN_SIZE))
+        self.variation = nn.Parameter(_first_variation())
 
-    def forward(self, latents: Array, domains: Array) -> Array:
-        weights = self.weights_like(latents)
-        hidden = linear(weights, "first", latents) + DOMAIN_GAIN * weights["per_domain"][domains]
-        return linear(weights, "last", relu(hidden))
+    def forward(self, latents: Tensor, domains: Tensor) -> Tensor:
+        typical = self.per_domain.index_select(0, domains)
+        added, scaled = (latents @ self.variation).chunk(2, 1)
+        stains = typical.add(torch.addcmul(added, scaled, typical), alpha=_VARIATION_GAIN)
+        leaning, focus = torch.sigmoid(_TO_UNIFORM * latents[:, :2]).chunk(2, 1)
+        sharpness = _SOFTEST + (_SHARPEST - _SOFTEST) * focus
+        return torch.cat([stains, leaning, sharpness, torch.ones_like(leaning)], 1)
 
 
-class CompactGenerator(DualModule):
-    """Reads an image's colours and a style, and emits the coefficients of `pixel_map`."""
+def _first_variation() -> Tensor:
+    """It starts wide in tone, since scanners differ there by more than the tiles of any one slide do."""
+    added, scaled = 0.003 * torch.randn(2, LATENT_SIZE, STAIN_SIZE)
+    added[2, MEAN + 1] += 0.08
+    scaled[3, MEAN] += 0.25
+    scaled[3:5, STEPS::3] += 0.17
+    scaled[5 : 4 + BANDS, STEPS::3] += 0.3 * torch.eye(BANDS - 1)
+    return torch.cat([added, scaled], 1) / _VARIATION_GAIN
 
-    prior: Tensor
-    start: Tensor
-    reach: Tensor
-    bounds: Tensor
 
-    def __init__(self, style_size: int, hidden: int) -> None:
+class CompactEncoder(nn.Module):
+    """From an image in -1 to 1 to the style that reproduces its stain. It measures, and has nothing to learn."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self.first = nn.Linear(13 + style_size, hidden)
-        self.second = nn.Linear(hidden, hidden)
-        self.last = nn.Linear(hidden, GLASS_SHIFT + 5)
+        self.reader = StainReader()
 
-        typical = torch.tensor([*_TYPICAL_COLOUR, 1])
-        spread = F.pad(0.9 + 0.1 * torch.eye(3), (0, 1, 0, 1)) * _TYPICAL_CONTRAST**2
-        self.register_buffer("prior", _PRIOR_SHARE * (typical.outer(typical) + spread))
-        # Untrained, the map takes every image to the typical colour and contrast.
-        affine = torch.cat([_TYPICAL_CONTRAST * torch.eye(3), typical[:3, None]], 1)
-        bends = torch.randn(UNITS, 4) * torch.tensor([0.6, 0.6, 0.6, 1])
-        self.register_buffer("start", torch.cat([affine.flatten(), bends.flatten(), torch.zeros(3 * UNITS + 5)]))
-        reach = torch.full((GLASS_SHIFT + 5,), 0.5)
-        reach[:BENDS] = torch.tensor([0.05, 0.05, 0.05, 0.2]).repeat(3)
-        reach[BEND_COLOURS:GLASS_SHIFT] = 0.02
-        self.register_buffer("reach", reach)
-        # Five numbers in -1 to 1 give the glass's brightness, its tint and the sharpness.
-        glass = torch.cat([torch.full((1, 3), _MOST_GLASS_SHIFT), _MOST_GLASS_TINT * torch.eye(3)])
-        self.register_buffer("bounds", torch.block_diag(glass, torch.ones(1, 1)))
+    def forward(self, images: Tensor, domains: Tensor) -> Tensor:
+        return self.style_of(tally_of(images * 0.5 + 0.5))
 
-    def coefficients(self, moments: Array, styles: Array) -> Array:
-        xp, weights = library(styles), self.weights_like(styles)
-        moments = moments + weights["prior"]
-        moments = moments / moments[:, 3:, 3:]
-        mean = moments[:, :3, 3:]
-        covariance = (moments[:, :3, :3] - mean * mean.mT).reshape(-1, 9)
-        variance = (covariance[:, :1] + covariance[:, 4:5] + covariance[:, 8:]) / 3 + _LEAST_CONTRAST**2
-        contrast = xp.sqrt(variance)
-        features = xp.concatenate([mean[:, :, 0], covariance / variance, contrast, styles], 1)
-        hidden = relu(linear(weights, "second", relu(linear(weights, "first", features))))
-        raw = weights["start"] + weights["reach"] * linear(weights, "last", hidden)
+    def style_of(self, tallies: Tensor) -> Tensor:
+        return exact_style(self.reader(tallies))
 
-        # The network speaks of (pixel - mean) / contrast, which erases most of the source stain at no cost.
-        rows = raw[:, :BEND_COLOURS].reshape(-1, 3 + UNITS, 4)
-        slopes = rows[:, :, :3] / contrast[:, :, None]
-        rows = xp.concatenate([slopes, rows[:, :, 3:] - slopes @ mean], 2).reshape(-1, BEND_COLOURS)
-        bounded = xp.tanh(raw[:, GLASS_SHIFT:]) @ weights["bounds"]
-        return xp.concatenate([rows, raw[:, BEND_COLOURS:GLASS_SHIFT], bounded], 1)
+
+def exact_style(stains: Tensor) -> Tensor:
+    """The style that gives these very stains, with nothing of an image's own."""
+    return F.pad(stains, (0, 3))
+
+
+class CompactGenerator(nn.Module):
+    """Takes an image along the curve of `pixel_map`, from its own stain to a style's.
+
+    Part of an image's colour is its tissue and not its stain. The generator learns how much of each measure to keep.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reader = StainReader()
+        self.kept = nn.Parameter(torch.full((STAIN_SIZE,), -3.0))
 
     def forward(self, images: Tensor, styles: Tensor) -> Tensor:
-        """Training crops in -1 to 1. They are small, so their colours are read more densely."""
-        images = images * 0.5 + 0.5
-        return _map_planes(images, self.coefficients(colour_moments(images, 2), styles), 1.0) * 2 - 1
+        """Training crops in -1 to 1."""
+        return self.restain(images * 0.5 + 0.5, styles, 1.0, None) * 2 - 1
 
     def restain(self, images: Tensor, styles: Tensor, strength: float, source: Tensor | None) -> Tensor:
-        fused = images.is_cpu and not images.requires_grad and not torch.compiler.is_compiling()
-        pixels = images.float() if images.is_floating_point() else images
-        if fused and self.suits_numpy(styles) and (source is None or self.suits_numpy(source)):
-            array = pixels.numpy()
-            moments = colour_moments(array) if source is None else source.expand(len(array), 4, 4).numpy()
-            return _map_fused(array, self.coefficients(moments, styles.numpy()), strength, images.dtype)
-        moments = colour_moments(pixels) if source is None else source.expand(images.shape[0], 4, 4)
-        coefficients = self.coefficients(moments.to(styles), styles).to(images.device, torch.float32)
-        if fused and not coefficients.requires_grad:
-            return _map_fused(pixels.numpy(), coefficients.numpy(), strength, images.dtype)
-        return from_unit(_map_planes(to_unit(pixels), coefficients, strength), images.dtype)
+        if suits_kernel(images) and not (torch.is_grad_enabled() and (styles.requires_grad or self.kept.requires_grad)):
+            pixels = kernel_pixels(images)
+            tallies = compiled().tally_of(pixels) if source is None else _tally_in(source).numpy(force=True)
+            result = torch.from_numpy(compiled().restain(pixels, self.recipes(tallies, styles, strength)))
+            return result if result.dtype == images.dtype else result.to(images.dtype)
+        unit = to_unit(images)
+        stains = self.reader(tally_of(unit) if source is None else _tally_in(source).to(unit))
+        styles = styles.to(stains)
+        present, wanted = (Stain.of(each[..., None, None].unbind(1)) for each in (stains, self.targets(stains, styles)))
+        sharpness, restraint = styles[:, -2:, None, None].unbind(1)
+        pixel = unit[:, 0], unit[:, 1], unit[:, 2]
+        refocused = refocus(_around(brightness_of(pixel)), sharpness)
+        restained = restain_pixel(fit_curve(present, wanted, restraint), strength, pixel, refocused)
+        return from_unit(torch.stack(restained, 1), images.dtype)
+
+    def targets(self, stains: Tensor, styles: Tensor) -> Tensor:
+        """The stains that images of `stains` get under `styles`."""
+        wanted, leaning, _ = styles.split([STAIN_SIZE, 1, 2], 1)
+        return wanted.lerp(stains, leaning * self.kept.to(stains).sigmoid())
+
+    def recipes(self, tallies: np.ndarray, styles: Tensor, strength: float) -> np.ndarray:
+        """What the CPU kernel needs in order to restain the images that were tallied."""
+        stains, styles = compiled().stains_of(tallies), styles.to("cpu", torch.float32)
+        targets = self.targets(torch.from_numpy(stains), styles)
+        return compiled().recipes_for(stains, targets.numpy(), styles.numpy()[:, -2:], strength)
 
 
-def _map_fused(images: np.ndarray, coefficients: np.ndarray, strength: float, dtype: torch.dtype) -> Tensor:
-    result = torch.from_numpy(_kernel_module().apply_map(images, coefficients, strength, WHITE.get(dtype, 1.0)))
-    return result if result.dtype == dtype else result.to(dtype)
+def _around(planes: Tensor) -> list[Pixel]:
+    """Each pixel's three rows of three. The edge repeats."""
+    padded = F.pad(planes[:, None], (1, 1, 1, 1), mode="replicate")[:, 0]
+    rows = padded[:, :-2], padded[:, 1:-1], padded[:, 2:]
+    return [(row[..., :-2], row[..., 1:-1], row[..., 2:]) for row in rows]
+
+
+def suits_kernel(images: Tensor) -> bool:
+    return images.is_cpu and not images.requires_grad and not torch.compiler.is_compiling() and images.numel() > 0
+
+
+def kernel_pixels(images: Tensor) -> np.ndarray:
+    return (images.float() if images.is_floating_point() else images).numpy()
 
 
 @cache
-def _kernel_module() -> Any:
+def compiled() -> Any:
     """Numba is slow to import, and a GPU never needs it."""
     from . import kernel
 
     return kernel
 
 
-def _map_planes(images: Tensor, coefficients: Tensor, strength: float) -> Tensor:
-    images = images.contiguous()
-    padded = F.pad(images, (1, 1, 1, 1), mode="replicate")
-    rows = soften(padded[:, :, :-2], padded[:, :, 1:-1], padded[:, :, 2:])
-    blurred = soften(rows[..., :-2], rows[..., 1:-1], rows[..., 2:])
-    (r, g, b), (soft_r, soft_g, soft_b) = images.unbind(1), blurred.unbind(1)
-    per_image = coefficients[:, :, None, None].unbind(1)
-    return torch.stack(restain_pixel(per_image, strength, (r, g, b), (soft_r, soft_g, soft_b)), 1)
+def tallies_of(images: Tensor) -> Tensor:
+    """The tally of each NCHW image, by the quicker way."""
+    if suits_kernel(images):
+        return torch.from_numpy(compiled().tally_of(kernel_pixels(images))).float()
+    return tally_of(to_unit(images))
+
+
+def _tally_in(source: Tensor) -> Tensor:
+    return source[:TALLY_SIZE].reshape(1, *TALLY_SHAPE)
 
 
 class ColourTrunk(nn.Module):
@@ -167,3 +178,24 @@ class ColourTrunk(nn.Module):
         learned = F.leaky_relu(self.per_pixel(2 * torch.cat([colours, edges], 2)), 0.2).mean(1)
         summary = [learned, 2 * mean.flatten(1), 4 * covariance / contrast, 4 * edges.mean(1) / contrast - 3]
         return self.pooled(torch.cat(summary, 1))
+
+
+def hidden_size(shape: Architecture) -> int:
+    return max(2, round(64 * shape.width))
+
+
+def build_generator(shape: Architecture) -> CompactGenerator:
+    return CompactGenerator()
+
+
+def build_mapping(shape: Architecture, domains: int) -> CompactMapping:
+    return CompactMapping(domains)
+
+
+def build_encoder(shape: Architecture, domains: int) -> CompactEncoder:
+    return CompactEncoder()
+
+
+def build_discriminator(shape: Architecture, domains: int) -> Conditioned:
+    trunk = ColourTrunk(hidden_size(shape))
+    return initialised(Conditioned(trunk, ProjectionHead(domains, trunk.features)))

@@ -1,7 +1,7 @@
 """What a translator says about itself."""
 
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -13,6 +13,8 @@ MAX_DOMAINS = 20_000
 
 @dataclass(frozen=True)
 class Description:
+    """What a translator is, and what it learned from."""
+
     architecture: Architecture
     mpp: float | None
     """The spacing that it learned at, or None where its data stated none."""
@@ -25,6 +27,12 @@ class Description:
     """Every domain (hospital), slide and patient in its data, and in that of a translator it started from."""
     quality: dict[str, float | None] = field(default_factory=dict)
     checksum: str = ""
+    learned_images: bytes = field(default=b"", repr=False)
+    """The content digests of its images and of that translator's, as sorted little-endian uint64."""
 
 
-TRANSLATOR_FORMAT = Format("translator", Description)
+def _mark_first_networks(content: dict[str, Any]) -> dict[str, Any]:
+    return content | {"architecture": {**content["architecture"], "revision": 1}}
+
+
+TRANSLATOR_FORMAT = Format("translator", Description, (_mark_first_networks,))

@@ -1,9 +1,12 @@
 """The ways in which a network is told its domain."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+
+Network = TypeVar("Network", bound=nn.Module)
 
 # A domain's vector is in few batches, so it has to move faster than the shared weights.
 DOMAIN_GAIN = 4.0
@@ -11,6 +14,26 @@ DOMAIN_GAIN = 4.0
 
 def domain_vectors(domains: int, features: int) -> nn.Parameter:
     return nn.Parameter(0.1 * torch.randn(domains, features))
+
+
+def initialised(network: Network) -> Network:
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    return network
+
+
+class Conditioned(nn.Module):
+    """A trunk that all domains share, then a head that knows the domain."""
+
+    def __init__(self, trunk: nn.Module, head: nn.Module) -> None:
+        super().__init__()
+        self.trunk, self.head = trunk, head
+
+    def forward(self, inputs: Tensor, domains: Tensor) -> Tensor:
+        return self.head(self.trunk(inputs), domains).float()
 
 
 class PerDomainHeads(nn.Module):

@@ -1,107 +1,236 @@
-"""The compact generator's pixel map as one fused CPU pass, compiled by Numba at first use."""
+"""The compact generator on a CPU, compiled by Numba at first use.
 
+Pixels pass through a small buffer of planes, which stays in the processor's cache. Indices are unsigned, because the
+check for negative ones would keep loops from being vectorised.
+"""
+
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
-import torch
-from numba.extending import overload, register_jitable
-from numba.np.unsafe.ndarray import to_fixed_tuple
+from numba.extending import register_jitable
 from numpy import float32, uint64
 
-from . import pixel_map
-from .pixel_map import COEFFICIENTS, restain_pixel, soften, unit_clip
+from ..core.images import NUMPY_WHITE
+from .density import Pixel, brightness_of
+from .lanes import WIDTH, Block, Lanes, over_blocks
+from .pixel_map import fit_curve, refocus, restain_pixel
+from .stains import (
+    BANDS,
+    BINS,
+    FOREIGN,
+    GLASS,
+    LEAST_VARIANCE,
+    MEAN,
+    PRIOR,
+    RANKS,
+    SHORE,
+    SPREADS,
+    STAIN_SIZE,
+    STEPS,
+    SUMS,
+    TALLY_SHAPE,
+    Stain,
+    read_pixel,
+    sample_step,
+    says,
+)
 
 # No disk cache: Numba's is made of pickles, and fails where the install and the home folder are read-only.
-_OPTIONS: Any = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_INTERNAL: Any = _OPTIONS | {"no_cpython_wrapper": True}
-_INLINED: Any = _INTERNAL | {"forceinline": True}
-# An image goes through in strips of about this many pixels, which stay in the processor's cache.
-_STRIP_PIXELS = 4096
+compiled = numba.njit(nogil=True, fastmath=True, error_model="numpy")
+register_jitable(says)
 
-overload(torch.minimum, _INLINED, strict=False)(lambda a, b: lambda a, b: a if a < b else b)
-overload(torch.maximum, _INLINED, strict=False)(lambda a, b: lambda a, b: a if a > b else b)
-overload(torch.clamp, _INLINED, strict=False)(lambda x, lo, hi: lambda x, lo, hi: lo if x < lo else hi if x > hi else x)
-for _function in (soften, unit_clip, pixel_map.tissue_share, pixel_map.dot, pixel_map.blend, restain_pixel):
-    register_jitable(**_INLINED)(_function)
+_STRIP_PIXELS, _SAMPLES_AT_ONCE = 4096, 17 * WIDTH
+_1, _3 = uint64(1), uint64(3)
+_RECIPE_SIZE = 2 * STAIN_SIZE + 3
+_PRIOR, _RANKS = PRIOR.numpy(), np.array(RANKS)
 
 
-def apply_map(source: np.ndarray, coefficients: np.ndarray, strength: float, white: float) -> np.ndarray:
-    """Restain NCHW images of uint8, uint16 or float32, keeping their dtype and memory layout."""
-    count, _, height, width = source.shape
-    interleaved = source.strides[1] < source.strides[3]
-    source = np.ascontiguousarray(source.transpose(0, 2, 3, 1) if interleaved else source)
-    result = np.empty_like(source)
-    rows = max(8, _STRIP_PIXELS // width)
-    before, after = np.zeros((2, 3, (min(rows, height) + 2) * (width + 2) + 2), float32)
-    _kernel(interleaved)(
-        source.reshape(count, -1), result.reshape(count, -1), height, width, rows, white, 0.5 * (white > 1),
-        np.ascontiguousarray(coefficients), float(strength), before, after.ravel(),
-    )  # fmt: skip
-    return result.transpose(0, 3, 1, 2) if interleaved else result
+def _pixel_in(block: Block) -> Pixel:
+    return block.read(0), block.read(1), block.read(2)
+
+
+def _restaining(recipe: list[Lanes]) -> Callable[[Block], None]:
+    sharpness, restraint, strength = recipe[2 * STAIN_SIZE :]
+    curve = fit_curve(Stain.of(recipe), Stain.of(recipe[STAIN_SIZE:]), restraint)
+
+    def restain(block: Block) -> None:
+        around = [(block.read(3, down, -1), block.read(3, down), block.read(3, down, 1)) for down in (-1, 0, 1)]
+        block.write(
+            [
+                value.clamp(0, 1)
+                for value in restain_pixel(curve, strength, _pixel_in(block), refocus(around, sharpness))
+            ]
+        )
+
+    return restain
+
+
+_restain_blocks = over_blocks(_restaining, _RECIPE_SIZE)
+_add_brightness = over_blocks(lambda _: lambda block: block.write([brightness_of(_pixel_in(block))], 3))
+_read_blocks = over_blocks(lambda _: lambda block: block.write(read_pixel(_pixel_in(block))))
+
+
+def flat_pixels(images: np.ndarray) -> tuple[np.ndarray, bool]:
+    """NCHW images with a row for each, and whether a pixel's channels lie side by side in it."""
+    interleaved = images.strides[1] < images.strides[3]
+    ordered = np.ascontiguousarray(images.transpose(0, 2, 3, 1) if interleaved else images)
+    return ordered.reshape(len(images), -1), interleaved
+
+
+def as_images(pixels: np.ndarray, shape: tuple[int, ...], interleaved: bool) -> np.ndarray:
+    """The inverse of `flat_pixels`."""
+    count, channels, height, width = shape
+    return (
+        pixels.reshape(count, height, width, channels).transpose(0, 3, 1, 2) if interleaved else pixels.reshape(shape)
+    )
+
+
+def tally_of(images: np.ndarray) -> np.ndarray:
+    """`stains.tally_of` for NCHW images of uint8, uint16 or float32."""
+    count, _, height, width = images.shape
+    pixels, interleaved = flat_pixels(images)
+    step, strides = sample_step(height, width), (3, 1) if interleaved else (1, height * width)
+    tallies, planes = np.zeros((count, *TALLY_SHAPE)), np.zeros((5, _SAMPLES_AT_ONCE), float32)
+    _tally(pixels, height, width, step, *strides, NUMPY_WHITE.get(images.dtype, 1.0), planes, tallies)
+    return tallies
+
+
+def stains_of(tallies: np.ndarray) -> np.ndarray:
+    """What `StainReader` gives."""
+    result = np.zeros((len(tallies), STAIN_SIZE), float32)
+    _read_stains(np.asarray(tallies, np.float64), np.empty((BINS + BANDS, SUMS)), result)
+    return result
+
+
+def recipes_for(sources: np.ndarray, targets: np.ndarray, manners: np.ndarray, strength: float) -> np.ndarray:
+    """For each image: its stain, its target, its style's sharpness and restraint, and the strength."""
+    recipes = np.empty((len(targets), _RECIPE_SIZE), float32)
+    recipes[:, :STAIN_SIZE], recipes[:, STAIN_SIZE:-3] = sources, targets
+    recipes[:, -3:-1], recipes[:, -1] = manners, strength
+    return recipes
+
+
+def restain(images: np.ndarray, recipes: np.ndarray) -> np.ndarray:
+    """Restain NCHW images, keeping their dtype and memory layout."""
+    height, width = images.shape[2:]
+    pixels, interleaved = flat_pixels(images)
+    result, rows = np.empty_like(pixels), min(height, max(8, _STRIP_PIXELS // width))
+    planes = np.zeros((4, (rows + 2) * (width + 2) + 2 * WIDTH), float32)
+    white = NUMPY_WHITE.get(images.dtype, 1.0)
+    _restainer(interleaved, white)(pixels, result, recipes, height, width, rows, planes)
+    return as_images(result, images.shape, interleaved)
 
 
 @cache
-def _kernel(interleaved: bool) -> Any:
-    """One kernel for each layout, since only a constant step between pixels can be vectorised.
+def _restainer(interleaved: bool, white: float) -> Any:
+    """One kernel for each layout, since only a constant step between pixels can be vectorised."""
+    step, scale, whole = _3 if interleaved else _1, float32(1 / white), white > 1
 
-    Indices are unsigned for the same reason: the check for negative ones would stand in the way.
-    """
-    one, three, step = uint64(1), uint64(3), uint64(3 if interleaved else 1)
-
-    @numba.njit(nogil=True, **_OPTIONS)
-    def restain(
-        sources: Any, results: Any, height: int, width: int, rows: int, white: float, rounding: float,
-        coefficients: Any, strength: float, before: Any, after: Any,
-    ) -> None:  # fmt: skip
-        columns, channel = uint64(width), one if interleaved else uint64(height * width)
-        stride, scale = uint64(width + 2), float32(1 / white)
-        for n in range(sources.shape[0]):
+    @compiled
+    def restain(images: Any, results: Any, recipes: Any, height: int, width: int, rows: int, planes: Any) -> None:
+        columns, stride, channel = uint64(width), uint64(width + 2), _1 if interleaved else uint64(height * width)
+        for n in range(images.shape[0]):
             for top in range(0, height, rows):
                 count = rows if top + rows < height else height - top
                 # The strip gets a border of one pixel, which repeats the edge where the image ends.
                 for row in range(count + 2):
                     y = top + row - 1
-                    start = uint64((0 if y < 0 else y if y < height else height - 1) * width)
-                    at = uint64(row * (width + 2) + 1)
+                    start, at = uint64((0 if y < 0 else y if y < height else y - 1) * width), uint64(row) * stride + _1
                     for x in range(columns):
-                        for k in range(three):
-                            before[k, at + x] = float32(sources[n, step * (start + x) + k * channel]) * scale
-                    for k in range(three):
-                        before[k, at - one] = before[k, at]
-                        before[k, at + columns] = before[k, at + columns - one]
-                _map_strip(before, after, uint64(count) * stride, stride, coefficients[n], float32(strength))
+                        for k in range(_3):
+                            planes[k, at + x] = float32(images[n, step * (start + x) + k * channel]) * scale
+                    for k in range(_3):
+                        planes[k, at - _1], planes[k, at + columns] = planes[k, at], planes[k, at + columns - _1]
+                _add_brightness(planes, 0, uint64(count + 2) * stride, stride, planes)
+                _restain_blocks(planes, stride + _1, uint64(count + 1) * stride - _1, stride, recipes[n])
                 for row in range(count):
-                    start, at = uint64((top + row) * width), uint64(row * (width + 2))
+                    start, at = uint64((top + row) * width), uint64(row + 1) * stride + _1
                     for x in range(columns):
-                        for k in range(three):
-                            value = after[three * (at + x) + k] * float32(white) + float32(rounding)
-                            results[n, step * (start + x) + k * channel] = value
+                        for k in range(_3):
+                            value, to = planes[k, at + x] * float32(white), step * (start + x) + k * channel
+                            if whole:
+                                results[n, to] = np.int32(value + float32(0.5))
+                            else:
+                                results[n, to] = value
 
     return restain
 
 
-@register_jitable(**_INLINED)
-def _blurred(plane: Any, at: Any, stride: Any) -> Any:
-    one, two = uint64(1), uint64(2)
-    middle, below = at + stride, at + stride + stride
-    return soften(
-        soften(plane[at], plane[middle], plane[below]),
-        soften(plane[at + one], plane[middle + one], plane[below + one]),
-        soften(plane[at + two], plane[middle + two], plane[below + two]),
-    )
+@compiled
+def _tally(
+    images: Any, height: int, width: int, step: int, stride: int, channel: int, white: float, planes: Any, tallies: Any
+) -> None:
+    scale = float32(1 / white)
+    for n in range(images.shape[0]):
+        y = x = 0
+        was_glass = False
+        while y < height:
+            length = uint64(0)
+            while y < height and length < uint64(_SAMPLES_AT_ONCE):
+                at = uint64((y * width + x) * stride)
+                for k in range(_3):
+                    planes[k, length] = float32(images[n, at + k * uint64(channel)]) * scale
+                planes[4, length] = x
+                length, x = length + _1, x + step
+                if x >= width:
+                    y, x = y + step, 0
+            _read_blocks(planes, 0, length, 0, planes)
+            shore = 0
+            for at in range(length):
+                row, warmth, purple = uint64(np.int32(planes[0, at])), planes[2, at], planes[3, at]
+                is_glass = row // uint64(BINS) == uint64(GLASS)
+                shore += (is_glass != was_glass) & (planes[4, at] > 0)
+                was_glass = is_glass
+                if row < uint64(SHORE):
+                    tallies[n, row, 0] += 1
+                    tallies[n, row, 1] += planes[1, at]
+                    tallies[n, row, 2] += warmth
+                    tallies[n, row, 3] += purple
+                    tallies[n, row, 4] += warmth * warmth
+                    tallies[n, row, 5] += purple * purple
+            tallies[n, SHORE, 0] += shore
 
 
-@numba.njit(**_INTERNAL)
-def _map_strip(before: Any, after: Any, length: Any, stride: Any, coefficients: Any, strength: Any) -> None:
-    # Read once, since the compiler cannot tell that the loop's writes leave them alone.
-    c: Any = to_fixed_tuple(coefficients, COEFFICIENTS)  # type: ignore[call-arg]
-    r, g, b = before[0], before[1], before[2]
-    for at in range(length):
-        centre = at + stride + uint64(1)
-        blurred = _blurred(r, at, stride), _blurred(g, at, stride), _blurred(b, at, stride)
-        pixel = restain_pixel(c, strength, (r[centre], g[centre], b[centre]), blurred)
-        # One interleaved output leaves the compiler few enough overlaps to rule out.
-        out = at * uint64(3)
-        after[out], after[out + uint64(1)], after[out + uint64(2)] = pixel
+@compiled
+def _read_stains(tallies: Any, work: Any, results: Any) -> None:
+    for n in range(tallies.shape[0]):
+        tally, stain = tallies[n], results[n]
+        tissue = foreign = glass = glass_density = 0.0
+        for b in range(BINS):
+            tissue += tally[b, 0]
+            foreign += tally[FOREIGN * BINS + b, 0]
+            glass += tally[GLASS * BINS + b, 0]
+        foreign_say, glass_say, prior_say = says(tissue, foreign, glass, tally[SHORE, 0])
+        for b in range(BINS):
+            glass_density += tally[GLASS * BINS + b, 1] + prior_say * _PRIOR[GLASS * BINS + b, 1]
+            for k in range(SUMS):
+                work[b, k] = tally[b, k] + prior_say * _PRIOR[b, k]
+                work[b, k] += foreign_say * tally[FOREIGN * BINS + b, k] + glass_say * tally[GLASS * BINS + b, k]
+        stain[0] = glass_density / (glass + prior_say)
+
+        total = tissue + foreign_say * foreign + glass_say * glass + prior_say
+        for band in range(BANDS):
+            for k in range(SUMS):
+                work[BINS + band, k] = 0
+            end = 0.0
+            for b in range(BINS):
+                start, end = end, end + work[b, 0] / total
+                shared = min(end, _RANKS[band + 1]) - max(start, _RANKS[band])
+                if shared > 0:
+                    for k in range(SUMS):
+                        work[BINS + band, k] += shared * work[b, k] / work[b, 0]
+            share = work[BINS + band, 0]
+            for axis in range(3):
+                mean = work[BINS + band, 1 + axis] / share
+                stain[MEAN + axis] += share * mean
+                if axis:
+                    stain[SPREADS + axis - 1] += work[BINS + band, 3 + axis] - share * mean * mean
+                if band:
+                    stain[STEPS + 3 * (band - 1) + axis] += mean
+                if band < BANDS - 1:
+                    stain[STEPS + 3 * band + axis] -= mean
+        for axis in range(2):
+            stain[SPREADS + axis] = np.sqrt(stain[SPREADS + axis] + LEAST_VARIANCE)

@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..core.images import from_unit, to_unit
+from .architecture import LATENT_SIZE, Architecture
+from .heads import Conditioned, EmbeddingHead, PerDomainHeads, ProjectionHead, SharedHead, initialised
 
 # Restaining takes this many pixels at a time, which bounds its memory.
 _PIXELS_AT_ONCE = 1 << 19
@@ -140,3 +142,38 @@ class ResidualTrunk(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         # The map is 4x4 only where the side is a power of two. Pooling makes 96 px, and any other size, work.
         return _act(self.last(F.adaptive_avg_pool2d(_act(self.blocks(images)), 4))).flatten(1)
+
+
+def build_generator(shape: Architecture) -> PaperGenerator:
+    return initialised(PaperGenerator(shape.size, shape.width, shape.style_size))
+
+
+def build_mapping(shape: Architecture, domains: int) -> Conditioned:
+    """From a standard normal latent and a domain to a style."""
+    hidden = max(2, round(512 * shape.width))
+
+    def layers(*sizes: int) -> list[nn.Module]:
+        return [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU())]
+
+    def make_head() -> nn.Module:
+        return nn.Sequential(*layers(*[hidden] * 4), nn.Linear(hidden, shape.style_size))
+
+    per_domain = shape.heads == "per-domain"
+    heads = PerDomainHeads(domains, make_head) if per_domain else EmbeddingHead(domains, hidden, make_head())
+    return initialised(Conditioned(nn.Sequential(*layers(LATENT_SIZE, *[hidden] * 4)), heads))
+
+
+def build_encoder(shape: Architecture, domains: int) -> Conditioned:
+    """From an image in -1 to 1 and its domain to its style."""
+    trunk = ResidualTrunk(shape.size, shape.width)
+    sizes = trunk.features, shape.style_size
+    head = PerDomainHeads(domains, lambda: nn.Linear(*sizes)) if shape.heads == "per-domain" else SharedHead(*sizes)
+    return initialised(Conditioned(trunk, head))
+
+
+def build_discriminator(shape: Architecture, domains: int) -> Conditioned:
+    """From an image in -1 to 1 and a domain to the logit that it is a real image of that domain."""
+    trunk = ResidualTrunk(shape.size, shape.width)
+    if shape.heads == "per-domain":
+        return initialised(Conditioned(trunk, PerDomainHeads(domains, lambda: nn.Linear(trunk.features, 1))))
+    return initialised(Conditioned(trunk, ProjectionHead(domains, trunk.features)))

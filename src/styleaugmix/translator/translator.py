@@ -7,24 +7,24 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import torch
-import torch.nn.functional as F
 from msgspec import Meta
 from torch import Generator, Tensor, nn
 
 from ..core.errors import InputError, listing
-from ..core.images import Images, to_unit, unpack
+from ..core.images import Images, unpack
 from ..core.randomness import rank_generator
 from ..core.records import Format
 from ..core.tensors import digest, load_weights, save_tensors
-from .colours import colour_statistics
-from .compact import colour_moments
+from . import version_1
+from .architecture import LATENT_SIZE
+from .compact import TALLY_SIZE, CompactEncoder, CompactMapping, exact_style, tallies_of
 from .description import TRANSLATOR_FORMAT, Description
-from .locations import DESCRIPTION_FILE, WEIGHTS_FILE, translator_folder
-from .networks import LATENT_SIZE, build_encoder, build_generator, build_mapping
-from .operands import Array, DualModule
+from .locations import DEFAULT_FOLDER, DESCRIPTION_FILE, WEIGHTS_FILE, translator_folder
+from .references import encoded_style
+from .stains import holds_tissue
 
-# Blend weights are Beta(0.4, 0.4), so most styles lie near one real stain.
-_BLEND_CONCENTRATION = 0.4
+# The logistic of this many normal latents is close to Beta(0.4, 0.4), so most blends lie near one real stain.
+_BLEND_SHARPNESS = 3.6
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,15 @@ _STYLES_FORMAT = Format("styles", _SavedStyles)
 
 
 class Translator(nn.Module):
-    """Restains images to given styles.
+    """Restains images to given styles. Get one from `Translator.load` or `train_translator`.
 
-    >>> translator = Translator.load()
-    >>> translator(torch.rand(8, 3, 96, 96), translator.sample_styles(8)).shape
-    torch.Size([8, 3, 96, 96])
+    Args:
+        description: Its architecture and domains, and what it learned from.
+
+    Example:
+        >>> translator = Translator.load()
+        >>> translator(torch.rand(8, 3, 96, 96), translator.sample_styles(8)).shape
+        torch.Size([8, 3, 96, 96])
     """
 
     domain_weights: Tensor
@@ -53,133 +57,225 @@ class Translator(nn.Module):
         super().__init__()
         self.description = description
         shape, domains = description.architecture, len(description.domains)
-        self.generator = build_generator(shape)
-        self.mapping = build_mapping(shape, domains)
-        self.encoder = build_encoder(shape, domains)
+        self.generator = shape.networks.build_generator(shape)
+        self.mapping = shape.networks.build_mapping(shape, domains)
+        self.encoder = shape.networks.build_encoder(shape, domains)
         self.register_buffer("domain_weights", torch.full((domains,), 1 / domains))
         self.register_buffer("tile_colours", torch.zeros(description.colour_tiles, 4, 3))
         self.register_buffer("tile_domains", torch.zeros(description.colour_tiles, dtype=torch.int64))
         self.requires_grad_(False)
+        self._is_shipped = False
 
     @classmethod
     def load(cls, source: "str | os.PathLike[str] | Translator | None" = None) -> "Translator":
-        """The shipped translator, or the one in a folder or a Hugging Face repo."""
+        """Open a translator.
+
+        Args:
+            source: A folder or a Hugging Face repo id. A `Translator` is returned as it is. Default: the shipped one.
+        """
         if isinstance(source, Translator):
             return source
         folder = translator_folder(source)
         description = TRANSLATOR_FORMAT.read(folder / DESCRIPTION_FILE)
-        # A paper network is too large to fill with random numbers first; a compact one is quicker filled.
-        device = torch.device("meta") if description.architecture.preset == "paper" else nullcontext()
+        # A full network is too large to fill with random numbers first; a colour map is quicker filled.
+        device = nullcontext() if description.architecture.traits.per_pixel else torch.device("meta")
         with torch.random.fork_rng([]), device:
             translator = cls(description)
         load_weights(translator, folder / WEIGHTS_FILE, description.checksum)
+        translator._is_shipped = folder == DEFAULT_FOLDER
         return translator.requires_grad_(False).eval()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the weights and their description, which is all that `load` needs."""
+        """Write the weights and their description, which is all that `load` needs.
+
+        Args:
+            folder: Where the two files go.
+        """
         weights = self.state_dict()
         self.description = replace(self.description, checksum=digest(weights))
         save_tensors(Path(folder, WEIGHTS_FILE), weights)
         TRANSLATOR_FORMAT.write(Path(folder, DESCRIPTION_FILE), self.description)
 
     def forward(self, images: Images, styles: Tensor, *, source: Any = None, strength: float = 1.0) -> Images:
-        """Restain with one style for all images, or one for each.
+        """Restain images to styles.
 
-        `source` fixes the source stain, so that every tile of a bag or slide gets the same colour map. It is
-        images of that slide, or what `source_of` made of them.
+        Args:
+            images: An RGB image or a batch, of any type that `Restain` takes.
+            styles: One style for all images, or one for each.
+            source: Fixes the source stain, so that every tile of a bag or slide gets the same colour map. It is
+                images of that slide, or what `source_of` made of them.
+            strength: Blends from the input (0) to the restained image (1).
+
+        Returns:
+            The images, with the type, dtype, size and device that they had.
         """
         batch = unpack(images)
-        count, size = batch.rgb.shape[0], self.description.architecture.style_size
-        if not isinstance(styles, Tensor) or styles.shape not in ((size,), (1, size), (count, size)):
+        styles = self.checked_styles(styles, batch.rgb.shape[0])
+        strength = checked_share("strength", strength)
+        return batch.restore(self.restain(batch.rgb, styles, strength, self.checked_source(source)))
+
+    def restain(self, rgb: Tensor, styles: Tensor, strength: float = 1.0, source: Tensor | None = None) -> Tensor:
+        """`forward` without its checks.
+
+        Args:
+            rgb: NCHW images with three channels.
+            styles: One for each image.
+            strength: Blends from the input (0) to the restained image (1).
+            source: What `source_of` gave.
+        """
+        if strength == 0 or rgb.shape[0] == 0:
+            return rgb.clone()
+        generator = version_1.shipped_generator() if self._is_former(styles.shape[1]) else self.generator
+        with self._full_precision(rgb.device) if self.description.architecture.traits.per_pixel else nullcontext():
+            return generator.restain(rgb, styles, strength, source)
+
+    def checked_styles(self, styles: Tensor, count: int) -> Tensor:
+        """Styles as `restain` takes them, or an `InputError`.
+
+        Args:
+            styles: One style, or one for each image.
+            count: The number of images.
+        """
+        shape = tuple(getattr(styles, "shape", ()))
+        size = shape[-1] if shape and self._is_former(shape[-1]) else self.description.architecture.style_size
+        if not isinstance(styles, Tensor) or shape not in ((size,), (1, size), (count, size)):
             raise InputError(
                 f"Styles must be a tensor of shape ({size},), or ({count}, {size}) for one to each image, not "
-                f"{tuple(getattr(styles, 'shape', ()))}. Get them from this translator's sample_styles or style_of."
+                f"{shape}. Get them from this translator's sample_styles or style_of."
             )
         if not styles.isfinite().all():
             raise InputError("The styles hold NaN or infinity. Get them from sample_styles or style_of.")
-        if source is not None and not (isinstance(source, Tensor) and source.shape == (4, 4)):
-            source = self.source_of(source)
-        styles = styles.to(self.domain_weights).expand(count, size)
-        return batch.restore(self.restain(batch.rgb, styles, checked_share("strength", strength), source))
+        return styles.to(self.domain_weights).expand(count, size)
 
-    def restain(self, rgb: Tensor, styles: Tensor, strength: float = 1.0, source: Tensor | None = None) -> Tensor:
-        """`forward` without its checks, for NCHW images and a style for each."""
-        if strength == 0 or rgb.shape[0] == 0:
-            return rgb.clone()
-        with self._full_precision(rgb.device) if self.description.architecture.preset == "compact" else nullcontext():
-            return self.generator.restain(rgb, styles, strength, source)
+    def checked_source(self, source: Any) -> Tensor | None:
+        """A source as `restain` takes it, or an `InputError`.
+
+        Args:
+            source: Images, what `source_of` gave, or None.
+        """
+        if not isinstance(source, Tensor) or source.ndim > 2:
+            return None if source is None else self.source_of(source)
+        is_former = source.shape == (4, 4) and not isinstance(self.encoder, CompactEncoder)
+        if source.shape != (TALLY_SIZE + 16,) and not is_former:
+            raise InputError(f"A source of shape {tuple(source.shape)} is not from source_of. Call that again.")
+        return source
 
     def sample_styles(self, count: int, *, generator: Generator | None = None) -> Tensor:
-        """Random styles, each a blend of two from random domains."""
+        """Draw random styles, each a blend of two from random domains.
+
+        Args:
+            count: How many.
+            generator: The source of random draws, in place of PyTorch's own.
+
+        Returns:
+            One style to a row.
+        """
         weights, generator = self.domain_weights, rank_generator(generator)
         if count < 1:
             return weights.new_empty(0, self.description.architecture.style_size)
+        how: Any = {"generator": generator} if generator else {}
         device = weights.device if generator is None else generator.device
-        domains = torch.multinomial(weights.to(device), 2 * count, replacement=True, generator=generator)
-        latents = torch.randn(2 * count, LATENT_SIZE, generator=generator, device=device, dtype=torch.float32)
-        # `torch.distributions` wraps this function, but takes no generator.
-        shares = torch._sample_dirichlet(latents.new_full((count, 1, 2), _BLEND_CONCENTRATION), generator)
-        mapping = self.mapping
-
-        def blend(shares: Array, latents: Array, domains: Array) -> Array:
-            return (shares @ mapping.forward(latents, domains).reshape(count, 2, -1))[:, 0]
-
-        if isinstance(mapping, DualModule) and mapping.suits_numpy(shares):
-            return torch.from_numpy(blend(shares.numpy(), latents.numpy(), domains.numpy()))
+        places = torch.rand(2 * count, device=device, dtype=torch.float32, **how).to(weights.device)
+        normal = torch.randn(2 * count, LATENT_SIZE + 1, device=device, dtype=torch.float32, **how).to(weights)
+        ends = weights.cumsum(0, dtype=torch.float32)
+        domains = torch.searchsorted(ends, places * ends[-1])
         with self._full_precision(weights.device):
-            return blend(shares.to(weights), latents.to(weights), domains.to(weights.device)).to(weights)
+            first, second = self.mapping(normal[:, 1:], domains).to(weights).chunk(2)
+        return first.lerp(second, torch.sigmoid(_BLEND_SHARPNESS * normal[:count, :1]))
 
     def style_named(self, name: str) -> Tensor:
-        """The typical style of one of `description.domains`."""
+        """The typical style of a domain.
+
+        Args:
+            name: One of `description.domains`, in any case.
+        """
         names = self.description.domains
         index = next((n for n, known in enumerate(names) if known.casefold() == name.casefold()), None)
         if index is None:
             raise InputError(
                 f"There is no style {name!r}. The names, all in {DESCRIPTION_FILE}, are {listing(names, 5)}."
             )
+        if isinstance(self.mapping, CompactMapping):
+            return exact_style(self.mapping.per_domain[index])
         # The mean over latents of typical length. The latent 0 would not do: `paper` maps it near 0 in every domain.
         axes = torch.eye(LATENT_SIZE).to(self.domain_weights) * LATENT_SIZE**0.5
         latents = torch.cat([axes, -axes])
         return self.mapping(latents, torch.full((len(latents),), index, device=latents.device)).mean(0)
 
-    def style_of(self, reference: Any) -> Tensor:
-        """The style of a reference image, or one for each image of a batch."""
+    def style_of(self, reference: Any, *, pooled: bool = False) -> Tensor:
+        """Read the style of a reference. One that holds no tissue is refused.
+
+        Args:
+            reference: An image, or a batch of them. A blank tile among others gets the stain of ordinary H&E.
+            pooled: Whether a batch is tiles of one slide, which give one style together.
+
+        Returns:
+            One style, or one for each image of a batch that is not pooled.
+        """
         batch = unpack(reference)
-        styles = torch.stack([self._read_style(to_unit(image.to(self.domain_weights.device))) for image in batch.rgb])
-        return styles if getattr(reference, "ndim", 3) == 4 else styles[0]
+        tallies = self._tallies(batch.rgb, "reference")
+        tallies = tallies.sum(0, keepdim=True) if pooled else tallies
+        if not holds_tissue(tallies).any():
+            raise InputError("The reference is blank: it holds no stained tissue. Choose an image that shows some.")
+        if isinstance(self.encoder, CompactEncoder):
+            styles = self.encoder.style_of(tallies).to(self.domain_weights)
+        else:
+            styles = torch.stack([encoded_style(self, image) for image in batch.rgb])
+        return styles if batch.is_batch and not pooled else styles.mean(0)
 
     def source_of(self, images: Any) -> Tensor:
-        """The stain that some images of one bag or slide share, to pass as `source`."""
+        """Read the stain that the tiles of one bag or slide share.
+
+        Args:
+            images: Some of those tiles.
+
+        Returns:
+            A tensor to pass as `source`. The mean of several describes their images together.
+        """
         rgb = unpack(images).rgb
-        if not len(rgb):
-            raise InputError("A source needs at least one image.")
+        tallies = self._tallies(rgb, "source")
         with self._full_precision(rgb.device):
-            return colour_moments(rgb).mean(0)
+            return torch.cat([tallies.flatten(1), version_1.colour_moments(rgb).flatten(1)], 1).mean(0)
 
     def save_styles(self, styles: Tensor, path: str | os.PathLike[str]) -> None:
-        """Write styles as JSON, marked as this translator's."""
-        _STYLES_FORMAT.write(Path(path), _SavedStyles(self.description.checksum, torch.atleast_2d(styles).tolist()))
+        """Write styles as JSON, marked as this translator's.
+
+        Args:
+            styles: One style, or one to a row.
+            path: The file to write.
+        """
+        saved = _SavedStyles(self._owner_of(styles.shape[-1]) or "", torch.atleast_2d(styles).tolist())
+        _STYLES_FORMAT.write(Path(path), saved)
 
     def load_styles(self, path: str | os.PathLike[str]) -> Tensor:
-        """Read what `save_styles` wrote, with one style to a row."""
+        """Read saved styles. Those of another translator are refused.
+
+        Args:
+            path: A file that `save_styles` wrote.
+
+        Returns:
+            One style to a row.
+        """
         saved = _STYLES_FORMAT.read(Path(path))
-        size = self.description.architecture.style_size
-        if saved.translator != self.description.checksum or any(len(style) != size for style in saved.styles):
+        sizes = set(map(len, saved.styles))
+        if len(sizes) > 1 or saved.translator != self._owner_of(sizes.pop()):
             raise InputError(f"{path} holds styles of another translator. Use the one that made them.")
         return self.domain_weights.new_tensor(saved.styles)
 
-    def _read_style(self, image: Tensor) -> Tensor:
-        # The encoder learned from small crops, so it reads those with the most tissue, and their styles are averaged.
-        size = self.description.architecture.size
-        image = F.pad(image, (0, max(0, size - image.shape[2]), 0, max(0, size - image.shape[1])), mode="replicate")
-        steps = [max(size, side // 32) for side in image.shape[1:]]
-        crops = image.unfold(1, size, steps[0]).unfold(2, size, steps[1]).flatten(1, 2).transpose(0, 1)
-        tissue = colour_moments(crops, 2)[:, 3, 3]
-        crops = crops[tissue >= 0.7 * tissue.max()]
-        crops = crops[:: len(crops) // 64 + 1]
-        # Per-domain heads need a domain: that of the training tile closest in colour.
-        nearest = torch.cdist(colour_statistics(crops).flatten(1), self.tile_colours.flatten(1).float()).argmin(1)
-        return self.encoder((crops * 2 - 1).to(self.domain_weights), self.tile_domains[nearest]).mean(0)
+    def _is_former(self, style_size: int) -> bool:
+        """Whether styles of this size are those of the shipped translator of format version 1."""
+        return self._is_shipped and style_size == version_1.STYLE_SIZE
+
+    def _owner_of(self, style_size: int) -> str | None:
+        if self._is_former(style_size):
+            return version_1.SHIPPED_CHECKSUM
+        return self.description.checksum if style_size == self.description.architecture.style_size else None
+
+    @staticmethod
+    def _tallies(rgb: Tensor, role: str) -> Tensor:
+        if not len(rgb):
+            raise InputError(f"A {role} needs at least one image.")
+        return tallies_of(rgb)
 
     @staticmethod
     def _full_precision(device: torch.device) -> Any:

@@ -79,7 +79,7 @@ def test_each_generator_term_has_its_worked_out_value(trainer):
 
 def test_a_compact_translator_learns_its_domains(manifest, tmp_path):
     translator = sam.train_translator(
-        manifest, tmp_path, steps=250, batch_size=8, size=16, columns=sam.Columns(stain="hospital")
+        manifest, tmp_path, steps=20, batch_size=8, size=16, columns=sam.Columns(stain="hospital")
     )
     table = sam.read_table(manifest)
     rose, violet = (np.stack([table.image(row) for row in rows]) for rows in (range(32), range(64, 96)))
@@ -87,7 +87,17 @@ def test_a_compact_translator_learns_its_domains(manifest, tmp_path):
     before, after = (np.abs(images.mean((0, 1, 2)) - violet.mean((0, 1, 2))).mean() for images in (rose, restained))
     assert after < 0.4 * before
     assert translator.description.quality["structure"] > 0.9
-    assert Image.open(tmp_path / "samples" / "step-000250.jpg").width > 500
+    assert Image.open(tmp_path / "samples" / "step-000020.jpg").width > 500
+
+
+def test_implausible_and_blank_domains_give_no_random_styles(tmp_path, patches):
+    casts = {"usual": (1, 1, 1), "olive": (0.72, 0.85, 0.55), "electric": (0.45, 0.4, 1.2), "blank": (9, 9, 9)}
+    for name, cast in casts.items():
+        (tmp_path / f"{name}.png").write_bytes(png((patches[0] * np.array(cast)).clip(0, 255).astype(np.uint8)))
+    data = write_rows(tmp_path / "a.csv", [{"path": f"{name}.png", "slide": name} for name in casts])
+    for only, drawn in ((True, {"usual"}), (False, {"usual", "olive", "electric"})):
+        made = sam.train_translator(data, tmp_path / str(only), steps=1, size=16, plausible_only=only)
+        assert set(np.array(made.description.domains)[made.domain_weights.numpy() > 0]) == drawn
 
 
 def test_held_out_rows_never_reach_the_translator(manifest, tmp_path):
@@ -124,7 +134,7 @@ def test_a_large_site_does_not_dominate(manifest):
 
 def test_fine_tuning_starts_from_the_weights_and_remembers_their_slides(manifest, translator, tmp_path):
     tuned = sam.train_translator(manifest, tmp_path, init="default", steps=1)
-    assert (tuned.generator.second.weight - translator.generator.second.weight).abs().max() < 0.01
+    assert 0 < (tuned.mapping.variation - translator.mapping.variation).abs().max() < 0.01
     assert len(tuned.description.domains) == 12
     assert set(tuned.description.learned_from["slide"]) > set(translator.description.learned_from["slide"])
     with pytest.raises(sam.InputError, match="cannot change"):

@@ -67,21 +67,13 @@ def _spacings(table: Table, settings: TranslatorSettings) -> np.ndarray:
     coarsest = _MOST_ENLARGEMENT * settings.mpp
     if settings.source_mpp and settings.source_mpp > coarsest:
         raise InputError(f"--source-mpp is too coarse for {settings.mpp} µm/px. Raise --mpp.")
-    if not table.values("mpp"):
+    if "mpp" not in table.numbers or np.isnan(stated := table.numbers["mpp"]).all():
         return np.full(len(table), settings.source_mpp or settings.mpp)
-    column = table.columns["mpp"]
-    stated = [_number(name) for name in column.names]
-    spacings = np.array([*stated, settings.source_mpp or math.nan])[column.codes]
+    spacings = np.where(np.isnan(stated), settings.source_mpp or math.nan, stated)
     if len(bad := np.flatnonzero(~((spacings >= 0.01) & (spacings <= coarsest)))):
+        problem = "no mpp" if np.isnan(spacings[bad[0]]) else f"the mpp {spacings[bad[0]]:g}"
         raise InputError(
-            f"{table.where(bad[0])} has the mpp {column.texts()[bad[0]]!r}. Give microns per pixel, from 0.01 to "
-            f"{coarsest:g}; --source-mpp fills empty cells, and --mpp allows coarser images."
+            f"{table.where(bad[0])} has {problem}. Give microns per pixel, from 0.01 to {coarsest:g}; "
+            "--source-mpp fills empty cells, and --mpp allows coarser images."
         )
     return spacings
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "."))  # no spacing is in the thousands, so a comma is a decimal one
-    except ValueError:
-        return math.nan

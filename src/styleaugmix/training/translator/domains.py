@@ -5,6 +5,7 @@ import torch
 
 from ...core.errors import InputError
 from ...core.images import as_batch
+from ...data.identities import distinct_ids
 from ...data.table import Table
 from ...data.values import Category
 from ...translator.colours import colour_statistics
@@ -17,8 +18,13 @@ _UNSEEN_SHARE, _FEWEST_TO_SPARE_ANY = 0.04, 50
 def with_stains(table: Table, seed: int) -> Table:
     """The table with a `stain` column: the one that was named, else the slide, the domain or a colour cluster."""
     if "stain" not in table.columns:
+        table.check_settled("slide", "domain")
         role = next((role for role in ("slide", "domain") if len(table.values(role)) > 1), None)
-        table = table.with_column("stain", table.complete(role, "a translator")) if role else _clustered(table, seed)
+        if role is None:
+            table = _clustered(table, seed)
+        else:
+            named = table.complete(role, "a translator")
+            table = table.with_column("stain", distinct_ids(table, role) if role == "slide" else named)
     count = len(table.complete("stain", "a translator").names)
     if not 2 <= count <= MAX_DOMAINS:
         raise InputError(

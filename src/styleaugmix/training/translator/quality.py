@@ -6,6 +6,8 @@ from torch import Tensor
 
 from ...core.images import to_unit
 from ...translator.colours import colour_statistics
+from ...translator.compact import tallies_of
+from ...translator.stains import holds_tissue
 from ...translator.translator import Translator
 from .crops import Crops
 from .losses import standardise
@@ -17,17 +19,18 @@ _PROBED_DOMAINS = 8
 def measure_quality(translator: Translator, seen: Crops, unseen: Crops | None) -> dict[str, float | None]:
     """The measures are explained in docs/translators.md. They use unseen domains where there are any."""
     crops = unseen or seen
-    repeats = 24 if translator.description.architecture.preset == "compact" else 8
+    repeats = 24 if translator.description.architecture.traits.per_pixel else 8
     domains = torch.randperm(crops.domains)[:_PROBED_DOMAINS].repeat(repeats)
     tiles = crops.draw(domains, _TILE_PX)
     restained = translator(tiles, translator.sample_styles(len(tiles)))
     glass = torch.arange(215, 256, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 3, 32, 32)
     new_glass = translator(glass, translator.sample_styles(len(glass))).float()
+    references = tiles[holds_tissue(tallies_of(tiles))]
     measures = {
         "structure": structure_score(tiles, restained),
         "glass_shift": (new_glass - glass).abs().mean((1, 2, 3)).max(),
         "glass_tint": (new_glass.amax(1) - new_glass.amin(1)).mean((1, 2)).max(),
-        "unseen_reach": _reach(translator, seen, tiles) if unseen else None,
+        "unseen_reach": _reach(translator, seen, references) if unseen and len(references) else None,
         "source_told_before": _source_told(tiles, domains),
         "source_told_after": _source_told(restained, domains),
         "source_told_by_chance": 1 / len(domains.unique()),

@@ -7,12 +7,13 @@ from contextlib import nullcontext
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from ...core.images import to_unit
 from ...runtime.hardware import Hardware, place
 from ...runtime.loop import Trainer
+from ...translator.architecture import LATENT_SIZE
 from ...translator.colours import jitter_colours
-from ...translator.networks import LATENT_SIZE, build_discriminator
 from ...translator.translator import Translator
 from .crops import Crops
 from .losses import PerceptualFeatures, fake_loss, r1_penalty, real_loss, structure_loss
@@ -39,10 +40,11 @@ class StarGanTrainer(Trainer):
         self.crops, self.settings, self.hardware, self.after_step = crops, settings, hardware, after_step
         self.average = translator
         self.live = copy.deepcopy(translator).requires_grad_(True)
-        self.discriminator = build_discriminator(settings.architecture, crops.domains)
+        shape = translator.description.architecture
+        self.discriminator = shape.networks.build_discriminator(shape, crops.domains)
         place(self, hardware.device)
         self._weights = translator.domain_weights.cpu()
-        self._autocast = hardware.autocast if settings.preset == "paper" else nullcontext
+        self._autocast = nullcontext if shape.traits.per_pixel else hardware.autocast
         self._perceive: Callable[[Tensor], Tensor] | None = None
         if settings.perceptual_weight:
             # Holding only its method keeps the frozen network out of checkpoints.
@@ -51,19 +53,17 @@ class StarGanTrainer(Trainer):
 
         networks: dict[str, nn.Module] = {**dict(self.live.named_children()), "discriminator": self.discriminator}
         self._parameters_of = {name: list(network.parameters()) for name, network in networks.items()}
-        self._averaged: tuple[list[Tensor], list[Tensor]] = (
-            list(self.average.parameters()),
-            list(self.live.parameters()),
-        )
+        self._averaged = list(self.average.parameters()), list(self.live.parameters())
         self.optimisers = {
             name: torch.optim.Adam(
                 parameters,
                 settings.learning_rate * (settings.mapping_rate_share if name == "mapping" else 1),
                 betas=(0.0, 0.99),
-                weight_decay=1e-4 if settings.preset == "paper" else 0,
+                weight_decay=settings.weight_decay,
                 fused=True,
             )
             for name, parameters in self._parameters_of.items()
+            if parameters
         }
 
     def step(self, step: int) -> Tensor:
@@ -83,12 +83,15 @@ class StarGanTrainer(Trainer):
         with self._autocast():
             styles = live.mapping(latent, targets)
             translated = live.generator(source, styles)
-            with torch.no_grad():
-                referenced = live.generator(source, live.encoder(reference, targets))
+            fakes = [translated.detach()]
+            # A style that is measured gives its image by construction, so references would teach nothing.
+            if learns_from_references := "encoder" in self.optimisers:
+                with torch.no_grad():
+                    fakes.append(live.generator(source, live.encoder(reference, targets)))
         r1_weight = settings.r1_weight * settings.r1_every * (step % settings.r1_every == 0)
         total = sum(
             self._update(self.discriminator_loss(real, domains, fake, targets, r1_weight), "discriminator")
-            for fake in (translated.detach(), referenced)
+            for fake in fakes
         )
 
         def loss(translated: Tensor, styles: Tensor, other_styles: Callable[[], Tensor]) -> Tensor:
@@ -102,15 +105,15 @@ class StarGanTrainer(Trainer):
 
         from_latents = loss(translated, styles, lambda: live.mapping(other_latent, targets))
         total += self._update(from_latents, "generator", "mapping", "encoder")
-        with self._autocast():
-            with torch.no_grad():  # only the generator learns from references
-                styles = live.encoder(reference, targets)
-            translated = live.generator(source, styles)
-        total += self._update(loss(translated, styles, lambda: live.encoder(other_reference, targets)), "generator")
+        if learns_from_references:
+            with self._autocast():
+                with torch.no_grad():  # only the generator learns from references
+                    styles = live.encoder(reference, targets)
+                translated = live.generator(source, styles)
+            total += self._update(loss(translated, styles, lambda: live.encoder(other_reference, targets)), "generator")
 
         # Early averages forget quickly, or a short run would end near its random start.
-        with torch.no_grad():
-            torch._foreach_lerp_(*self._averaged, 1 - min(_AVERAGE_DECAY, (1 + step) / (10 + step)))
+        get_ema_multi_avg_fn(min(_AVERAGE_DECAY, (1 + step) / (10 + step)))(*self._averaged, step)
         self.after_step(step + 1)
         return torch.as_tensor(total)
 
@@ -154,7 +157,7 @@ class StarGanTrainer(Trainer):
         parameters = [parameter for name in networks for parameter in self._parameters_of[name]]
         loss.backward(inputs=parameters)
         self.hardware.average_gradients(parameters)
-        for name in networks:
-            self.optimisers[name].step()
-            self.optimisers[name].zero_grad()
+        for optimiser in (self.optimisers[name] for name in networks if name in self.optimisers):
+            optimiser.step()
+            optimiser.zero_grad()
         return loss.detach()
