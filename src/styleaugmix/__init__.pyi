@@ -1,5 +1,6 @@
 from .augment.consistency import consistency_loss as consistency_loss
 from .augment.consistency import jensen_shannon as jensen_shannon
+from .augment.normalizer import StainNormalizer as StainNormalizer
 from .augment.restain import Restain as Restain
 from .augment.style_aug_mix import StyleAugMix as StyleAugMix
 from .core.errors import Error as Error
@@ -44,5 +45,6 @@ from .training.classifier.training import train_classifier as train_classifier
 from .training.encoder.settings import TuningSettings as TuningSettings
 from .training.encoder.tuning import Tuning as Tuning
 from .training.encoder.tuning import tune_encoder as tune_encoder
+from .training.translator.settings import TranslatorSettings as TranslatorSettings
 from .training.translator.training import train_translator as train_translator
 from .translator.translator import Translator as Translator
