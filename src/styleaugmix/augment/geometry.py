@@ -6,14 +6,17 @@ and points of any size. One warp may stand for a whole batch. With `crop`, only 
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from ..core.images import WHITE
 from ..core.randomness import uniform
+from ..translator.compact import kernel_pixels, suits_kernel
 
 _AREA, _ASPECT, _MOST_SHIFT = (0.75, 1.0), (0.8, 1.2), 0.04
+_SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def draw_warps(
@@ -37,6 +40,9 @@ def draw_warps(
 
 def warp_images(images: Tensor, warps: Tensor, crop: int | None = None) -> Tensor:
     """Warp NCHW images, keeping their dtype."""
+    if suits_kernel(images):
+        warped = _on_cpu(kernel_pixels(images), warps, crop, blend=True)
+        return warped if warped.dtype == images.dtype else warped.to(images.dtype)
     grid = _grid(warps.to(images.device), images.shape[2], images.shape[3], crop).expand(images.shape[0], -1, -1, -1)
     warped = F.grid_sample(images.float(), grid, "bilinear", "reflection", align_corners=False)
     warped = warped.clamp_(0, WHITE.get(images.dtype, 1))
@@ -45,15 +51,15 @@ def warp_images(images: Tensor, warps: Tensor, crop: int | None = None) -> Tenso
 
 def warp_masks(masks: Tensor, warps: Tensor, crop: int | None = None) -> Tensor:
     """Warp NCHW masks of any dtype. Each pixel is a copy of its nearest source, so no new value appears."""
+    # Only bits are copied, so every dtype travels as the signed one of its size, which all operations support.
+    bits = masks.detach().view(_SIGNED[masks.element_size()])
+    if suits_kernel(bits):
+        return _on_cpu(bits.numpy(), warps, crop, blend=False).view(masks.dtype)
     count, channels, height, width = masks.shape
     grid = _grid(warps.to(masks.device), height, width, crop)
     columns, rows = _nearest_pixels(grid[..., 0], width), _nearest_pixels(grid[..., 1], height)
     sources = (rows * width + columns).flatten(1)[:, None].expand(count, channels, -1)
-    # `gather` lacks the wider unsigned types, so those travel as the signed type of their size.
-    carrier = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}.get(masks.dtype)
-    flat = masks.flatten(2)
-    gathered = flat.gather(2, sources) if carrier is None else flat.view(carrier).gather(2, sources).view(masks.dtype)
-    return gathered.unflatten(2, grid.shape[1:3])
+    return bits.flatten(2).gather(2, sources).unflatten(2, grid.shape[1:3]).view(masks.dtype)
 
 
 def warp_points(points: Tensor, warp: Tensor, size: tuple[int, int], crop: int | None = None) -> Tensor:
@@ -68,6 +74,12 @@ def warp_points(points: Tensor, warp: Tensor, size: tuple[int, int], crop: int |
 def centre_crop(images: Tensor, crop: int) -> Tensor:
     height, width = images.shape[2:]
     return images.narrow(2, (height - crop) // 2, crop).narrow(3, (width - crop) // 2, crop)
+
+
+def _on_cpu(images: np.ndarray, warps: Tensor, crop: int | None, blend: bool) -> Tensor:
+    from .warp_kernel import warp  # Numba is slow to import, and a GPU never needs it
+
+    return torch.from_numpy(warp(images, np.ascontiguousarray(warps.numpy(force=True)), crop, blend))
 
 
 def _log_uniform(draws: Tensor, low: float, high: float) -> Tensor:
