@@ -30,7 +30,8 @@ def encoder(tmp_path_factory):
 def slides(tmp_path_factory):
     """Two slides with 16 tiles of tissue each, the second much paler, beside as much glass."""
     folder = tmp_path_factory.mktemp("slides")
-    for name, pixels in {"a": tissue(256), "b": 85 + tissue(256)[::-1] // 3 * 2}.items():
+    uneven = (tissue(256) * np.linspace(0.55, 1, 256)[:, None, None]).astype(np.uint8)
+    for name, pixels in {"a": uneven, "b": 85 + uneven[::-1] // 3 * 2}.items():
         write_slide(folder / f"{name}.svs", np.hstack([pixels, np.full_like(pixels, 245)]))
     return folder
 
@@ -78,6 +79,7 @@ def test_each_copy_has_one_style_and_source_and_no_tile_is_read_again(
     assert file["restained"].shape == (3, 16, 48) and not is_close(file["restained"][0], file["features"])
     for style, copy in zip(torch.from_numpy(file["styles"]), file["restained"], strict=True):
         assert is_close(model(translator(tiles, style, source=tiles)), copy)
+        assert not is_close(model(translator(tiles, style)), copy)  # as it would be if each tile were its own source
     assert len(np.unique(np.vstack([file["styles"], other["styles"]]), axis=0)) == 6
     assert np.array_equal(read(tmp_path / "one" / "a.h5")["restained"][0], file["restained"][0])
 

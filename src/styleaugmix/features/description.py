@@ -24,7 +24,7 @@ class FeatureDescription:
         size: A tile's side in pixels, as it was cut.
         mpp: The spacing of those pixels.
         translator: The checksum of the translator that restained or normalised the tiles, if one did.
-        normalised: A digest of that translator and of the style that every tile was given, if there was one.
+        normalised: A digest of that translator and of the reference that every tile was normalised to, if any.
         encoder_source: The encoder's short name, id or folder, to embed more slides with.
         translator_source: The same for a translator other than the shipped one.
         like: The reference whose stain the tiles were given.

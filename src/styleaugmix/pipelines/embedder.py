@@ -18,12 +18,12 @@ from ..augment.guest import TranslatorSource
 from ..core.errors import InputError
 from ..core.files import Location, atomic
 from ..core.seeds import derive_seed
-from ..core.tensors import digest
 from ..features.description import FeatureDescription
 from ..features.writing import Header, write_features
 from ..models.encoders.encoder import Encoder
 from ..models.learning import learned_by_encoder, learned_by_translator
 from ..runtime.hardware import best_device
+from ..slides.digests import slide_digest
 from ..slides.slide import SlideSource
 from ..translator.translator import Translator
 from .embed_settings import EmbedSettings
@@ -96,7 +96,7 @@ class Embedder:
         description = FeatureDescription(
             networks.encoder.width, about.name, fingerprint, about.pooling, about.size,
             translator=checksum,
-            normalised=None if style is None else digest({str(checksum): style.mul(1e4).round().long()}),
+            normalised=None if style is None else f"{derive_seed(checksum, slide_digest(str(like))):016x}",
             encoder_source=_lasting(encoder),
             translator_source=_lasting(translator) if restainer else None,
             like=_lasting(like),

@@ -56,8 +56,10 @@ class BagPrediction:
         """
         if self.settings.views:
             raise InputError("--views is for a model of patches, and this one is of slides. Leave it out.")
-        embedder = None if are_features(data, expected=True) else self._embedder()
-        inputs = [Path(path) for path in (*input_paths(data), self.labels) if path and Path(path).exists()]  # no URLs
+        # A folder of slides may hold another tool's features somewhere below it.
+        is_embedded = are_features(data, expected=not are_slides(data, self._wanted.size or 0))
+        embedder = None if is_embedded else self._embedder()
+        inputs = [*filter(Path.exists, input_paths(data)), *map(Path, filter(None, [self.labels]))]  # no URLs
         if out is not None and Path(out).suffix.lower() != ".csv":
             return self._into_folder(data, Path(out), embedder, inputs)
         output = None if out is None else Output(out, "predict", inputs, self.overwrite)
