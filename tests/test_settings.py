@@ -29,7 +29,8 @@ def test_every_public_name_documents_each_of_its_parameters(name):
     assert value.__doc__ and not value.__doc__.startswith(f"{name}(")
     if inspect.isclass(value) and issubclass(value, Exception):
         return
-    text = value.__doc__ + (inspect.getsource(value) if dataclasses.is_dataclass(value) else "")
+    fields = [inspect.getsource(kind) for kind in getattr(value, "__mro__", ()) if dataclasses.is_dataclass(kind)]
+    text = " ".join([value.__doc__, *fields])
     assert [each for each in inspect.signature(value).parameters if not re.search(rf"\b{each}\b", text)] == []
 
 

@@ -24,7 +24,10 @@ def renamed(*columns):
     return edit
 
 
-LEAKS = [((), "rose", "held-out domain 'rose'")]
+LEAKS = [
+    ((), "rose", "held-out domain 'rose'"),
+    (("hospital", "slide"), "new", "held-out images|images of the held-out slide"),
+]
 
 
 @pytest.mark.parametrize("what", ["encoder", "translator"])
@@ -77,3 +80,14 @@ def test_the_encoder_that_a_run_adapted_remembers_the_runs_rows(models, manifest
     sam.train_classifier(manifest, tmp_path, holdout="violet", backbone=models["translator"][0], adapt="all", steps=1)
     with pytest.raises(sam.InputError, match="The encoder learned from the held-out domain 'rose'"):
         sam.train_classifier(manifest, "", holdout="rose", backbone=tmp_path / "encoder", dry_run=True)
+
+
+def test_an_encoder_inherits_the_images_of_the_translator_that_tuned_it(models, manifest, tmp_path):
+    tiny, translator = models["translator"]
+    table = sam.read_table(manifest)
+    sam.tune_encoder(
+        tiny, table[table.columns["domain"].equals("violet")], tmp_path / "e", translator=translator, steps=1
+    )
+    data = edited(manifest, tmp_path, renamed("hospital", "slide"))
+    with pytest.raises(sam.InputError, match=r"The encoder learned from .* held-out images"):
+        sam.train_classifier(data, "", holdout="new", backbone=tmp_path / "e", dry_run=True)

@@ -6,7 +6,7 @@ from .encoders.encoder import Encoder
 
 
 def learned_by_translator(translator: Translator) -> Learned:
-    return Learned(translator.description.learned_from, getattr(translator.description, "learned_images", b""))
+    return Learned(translator.description.learned_from, translator.description.learned_images)
 
 
 def learned_by_encoder(encoder: Encoder) -> Learned:

@@ -1,11 +1,9 @@
 """A translator or an encoder must not have learned from the data that a result calls unseen."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
-
 import numpy as np
 
 from ..core.errors import InputError
+from ..data.learned import Learned
 from ..data.splits import are_strays
 from ..data.table import Table
 from ..data.values import name_key, slide_key
@@ -16,38 +14,35 @@ IDENTIFYING_ROLES = ("domain", "slide", "patient")
 _MOST_DIGESTS = 4_000_000
 
 
-class Learned(NamedTuple):
-    """What a model learned from, in the fields of a translator's `Description`."""
-
-    learned_from: Mapping[str, Sequence[str]]
-    learned_images: bytes = b""
-
-
-def check_never_seen(model: Learned | Description, held_out: Table, train: Table, what: str = "translator") -> None:
+def check_never_seen(learned: Learned, held_out: Table, train: Table, what: str = "translator") -> None:
     """Refuse a model that learned from a hospital, slide, patient or more than a stray image of `held_out`.
 
     A hospital that also has rows in `train` is not unseen, so only its slides, patients and images count.
     """
-    remedy = f"Train the {what} without it (`--holdout`), or choose another."
     for role in IDENTIFYING_ROLES:
         key = slide_key if role == "slide" else name_key
-        learned = set(map(key, model.learned_from.get(role, ()))) - set(map(key, train.values(role)))
-        if leaked := [name for name in held_out.values(role) if key(name) in learned]:
-            raise InputError(f"The {what} learned from the held-out {role} {leaked[0]!r}. {remedy}")
-    if model.learned_images:
-        digests = held_out.content()
-        rows = np.flatnonzero(np.isin(digests, _digests_in(model)))
-        if not are_strays(count := len(np.unique(digests[rows])), len(np.unique(digests))):
-            raise InputError(
-                f"The {what} learned from {count:,} held-out images, such as {held_out.where(rows[0])}. {remedy}"
-            )
+        names = set(map(key, learned.learned_from.get(role, ()))) - set(map(key, train.values(role)))
+        if leaked := [name for name in held_out.values(role) if key(name) in names]:
+            raise leak(what, f"the held-out {role} {leaked[0]!r}")
+    if not (learned.ids or learned.learned_images):
+        return
+    held_out = held_out.surveyed()
+    marks, digests = learned.seen.marks(held_out), held_out.content()
+    copies = marks == "image"
+    if not are_strays(count := len(np.unique(digests[copies])), len(np.unique(digests))):
+        raise leak(what, f"{count:,} held-out images, such as {held_out.where(int(copies.argmax()))}")
+    if len(rows := np.flatnonzero(~copies & (marks != ""))):
+        raise leak(what, f"the held-out {marks[rows[0]]} of {held_out.where(rows[0])}")
 
 
-def learned_images(table: Table, parent: Learned | Description | None = None) -> bytes:
-    """`Description.learned_images` for a model of `table` that starts from `parent`."""
-    digests = np.union1d(table.content(), _digests_in(parent)) if parent else np.unique(table.content())
-    return digests[:_MOST_DIGESTS].astype("<u8").tobytes()
+def leak(what: str, source: str) -> InputError:
+    command = "tune-encoder" if what == "encoder" else "train-translator"
+    return InputError(
+        f"The {what} learned from {source}. Make one without it (`{command} --holdout`), or choose another {what}."
+    )
 
 
-def _digests_in(model: Learned | Description) -> np.ndarray:
-    return np.frombuffer(model.learned_images, "<u8", len(model.learned_images) // 8)
+def learned_images(table: Table, parent: Description | None = None) -> bytes:
+    """`Description.learned_images` for a translator of `table` that starts from `parent`."""
+    earlier = Learned(learned_images=parent.learned_images if parent else b"")
+    return earlier.with_images(np.union1d(table.content(), earlier.seen.digests)[:_MOST_DIGESTS]).learned_images

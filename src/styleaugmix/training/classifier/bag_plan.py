@@ -25,8 +25,8 @@ from ...models.run_description import RunDescription
 from ...models.scoring import bag_probabilities
 from ...models.settings import ATTENTION, ClassifierSettings
 from ...runtime.hardware import Hardware
+from ..leaks import check_never_seen, leak
 from ..methods import ERM, STYLEAUGMIX, Method
-from ..never_seen import check_never_seen, leak
 from ..own_methods import Transform
 from .bags import BagTrainer
 from .planning import ELSEWHERE, Plan

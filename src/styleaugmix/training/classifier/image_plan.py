@@ -24,8 +24,8 @@ from ...models.scoring import probabilities_of
 from ...models.settings import ClassifierSettings
 from ...runtime.hardware import Hardware
 from ...translator.translator import Translator
+from ..leaks import check_never_seen
 from ..methods import STYLEAUGMIX, Method
-from ..never_seen import check_never_seen
 from ..own_methods import Transform, own_method
 from ..translator.training import train_translator
 from .fish import FishTrainer
@@ -132,7 +132,9 @@ def train_source_translator(plan: Plan) -> Translator:
     if len(rows.values("domain")) > 1:
         rows = rows.with_column("stain", rows.complete("domain", plan.method.name))
     folder = plan.folder / TRANSLATOR_FOLDER
-    return train_translator(rows, folder, preset=settings.translator_preset, steps=settings.translator_steps)
+    return train_translator(
+        rows, folder, device=plan.device, preset=settings.translator_preset, steps=settings.translator_steps
+    )
 
 
 def _at_training_spacing(parts: Parts, settings: ClassifierSettings, mpp: float) -> Parts:

@@ -7,6 +7,7 @@ import numpy as np
 from ...data.seen import Seen
 from ...data.table import Table
 from ...models.encoders.encoder import Encoder
+from ...models.learning import learned_by_translator
 from ...translator.translator import Translator
 
 
@@ -18,7 +19,10 @@ def note_learning(encoder: Encoder, table: Table, translator: Translator | None 
             names.setdefault(role, set()).update(known)
     learned_from = {role: tuple(sorted(known)) for role, known in names.items()}
     encoder.description = replace(encoder.description, learned_from=learned_from)
-    encoder.seen = _joined(encoder.seen, Seen.of(table)) if encoder.seen else Seen.of(table)
+    seen = Seen.of(table)
+    if translator:
+        seen = replace(seen, digests=np.union1d(seen.digests, learned_by_translator(translator).seen.digests))
+    encoder.seen = _joined(encoder.seen, seen) if encoder.seen else seen
 
 
 def _joined(first: Seen, second: Seen) -> Seen:

@@ -24,8 +24,8 @@ from ...runtime.hardware import Hardware
 from ...runtime.history import tracker_class
 from ...runtime.loop import CHECKPOINT_FILE, train
 from ...translator.translator import Translator
+from ..leaks import check_never_seen
 from ..methods import METHODS, Method, method_named
-from ..never_seen import check_never_seen
 from .leaks import note_learning
 from .quality import check_not_collapsed, leave_out, measure
 from .settings import TuningOptions, TuningSettings

@@ -14,6 +14,7 @@ from ...data.sheets import draw_sheet, save_sheet
 from ...data.sources.reading import Data, input_paths, read_table
 from ...data.splits import split_table
 from ...data.table import Table
+from ...models.learning import learned_by_translator
 from ...runtime.hardware import Hardware
 from ...runtime.history import tracker_class
 from ...runtime.loop import CHECKPOINT_FILE, train
@@ -91,7 +92,7 @@ def _training_rows(
         table = table.with_column("domain", table.columns["stain"])
     parts = split_table(table, settings.holdout, check_leaks=False)
     if parent and settings.holdout:
-        check_never_seen(parent.description, parts["test"], parts["train"])
+        check_never_seen(learned_by_translator(parent), parts["test"], parts["train"])
     return parts["train"].surveyed()
 
 
