@@ -1,7 +1,7 @@
-"""`Restain` and `StyleAugMix`, through each way in."""
+"""`Restain`, `StyleAugMix` and `StainNormalizer`, through each way in."""
 
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 import timm
@@ -43,6 +43,66 @@ def restain(data, scratch):
             print(f"Images a second on one core\n| Size | {' | '.join(times)} |")
         rates = ((len(tiles) if name in batches else 1) / time for name, time in times.items())
         print(f"| {height}x{width} | {' | '.join(f'{rate:,.0f}' for rate in rates)} |")
+
+
+def method(data, scratch):
+    """Run it again with AlbumentationsX first on the path, since both install under one name."""
+    import albumentations as A
+
+    ours = sam.StyleAugMix()
+    print(f"Views a second on one core, beside albumentations {A.__version__}")
+    print("| Size | Masks | albumentations | One array | Array batch | Tensor batch |")
+    for size, with_masks in product((96, 224, 512), (False, True)):
+        usual = A.Compose([A.D4(p=1), A.RandomResizedCrop((size, size), (0.75, 1), (0.8, 1.2)), A.HEStain(p=1)])
+        tiles = real_tiles(data, 32 if size < 500 else 8, size, size)
+        arrays = (tiles, tiles[..., 0] // 128)[: 1 + with_masks]
+        tensors = torch.from_numpy(tiles).permute(0, 3, 1, 2).contiguous(), *map(torch.from_numpy, arrays[1:])
+        samples = list(zip(*arrays, strict=True))
+        calls = {
+            "usual": each_in_turn(lambda sample: usual(**dict(zip(("image", "mask"), sample, strict=False))), samples),
+            "one": each_in_turn(lambda sample: ours(*sample), samples),
+            "arrays": partial(ours, *arrays),
+            "tensors": partial(ours, *tensors),
+        }
+        with one_core():
+            times = seconds_each(calls)
+        rates = np.array([1, 2, 2 * len(tiles), 2 * len(tiles)]) / list(times.values())
+        cells = " | ".join(f"{rate:,.0f} ({rate / rates[0]:.1f}x)" for rate in rates)
+        print(f"| {size} | {'yes' if with_masks else 'no'} | {cells} |")
+
+
+def normalise(data, scratch):
+    """Needs `pip install stainx wsi-normalizer color-transfer`, which have the other Reinhard methods."""
+    import stainx
+    from color_transfer import color_transfer
+    from torchstain.normalizers import MacenkoNormalizer, ReinhardNormalizer
+    from wsi_normalizer import ReinhardNormalizer as WsiReinhard
+
+    reference = real_tiles(data, 40, 96, 96)[-1]
+    ours, batched = sam.StainNormalizer(reference), stainx.Reinhard(device="cpu")
+    macenko, reinhard, wsi = MacenkoNormalizer(backend="numpy"), ReinhardNormalizer(backend="numpy"), WsiReinhard()
+    for normaliser in (macenko, reinhard, wsi):
+        normaliser.fit(reference)
+    batched.fit(torch.from_numpy(reference).permute(2, 0, 1)[None])
+    for number, size in enumerate((96, 224, 512)):
+        tiles = real_tiles(data, 16 if size < 500 else 2, size, size)
+        singles = {
+            "torchstain Macenko": partial(macenko.normalize, stains=False),
+            "torchstain Reinhard": reinhard.normalize,
+            "wsi-normalizer": wsi.transform,
+            "color-transfer": partial(color_transfer, reference),
+            "ours, one array": ours,
+        }
+        batches = {
+            "stainx, batch": partial(batched.transform, torch.from_numpy(tiles).permute(0, 3, 1, 2).contiguous()),
+            "ours, batch": partial(ours, tiles),
+        }
+        with one_core():
+            times = seconds_each({name: each_in_turn(call, tiles) for name, call in singles.items()} | batches)
+        if number == 0:
+            print(f"Images a second on one core\n| Size | {' | '.join(times)} |")
+        rates = ((len(tiles) if name in batches else 1) / time for name, time in times.items())
+        print(f"| {size} | {' | '.join(f'{rate:,.0f}' for rate in rates)} |")
 
 
 def pipelines(data, scratch):
