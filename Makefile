@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Packages are installed uncompiled, so each module must be cached at its first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint docs benchmark
 
 demo: $(VENV)/.core
 	$(BIN)/styleaugmix demo
@@ -18,6 +18,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	NO_ALBUMENTATIONS_UPDATE=1 $(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
