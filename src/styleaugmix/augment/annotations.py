@@ -25,15 +25,21 @@ class Masks:
     def size(self) -> tuple[int, int]:
         return self.planes.shape[2], self.planes.shape[3]
 
-    def warped(self, warps: Tensor, crop: int | None) -> Any:
-        planes, original = warp_masks(self.planes, warps, crop), self.original
+    def views(self, first: Tensor, second: Tensor, crop: int | None) -> tuple[Any, Any]:
+        """The masks under each view's warps."""
+        planes = warp_masks(self.planes, first, crop)
+        other = planes.clone() if second is first else warp_masks(self.planes, second, crop)
+        return self._restored(planes), self._restored(other)
+
+    def _restored(self, planes: Tensor) -> Any:
+        original = self.original
         if isinstance(original, Tensor):
             return in_class_of(original, planes.reshape(*original.shape[:-2], *planes.shape[2:]))
-        shape = np.shape(original)
+        shape, array = np.shape(original), planes.numpy()
         if self.channels_last:
-            array = planes.movedim(1, 3).reshape(*shape[:-3], *planes.shape[2:], shape[-1]).contiguous().numpy()
+            array = np.ascontiguousarray(np.moveaxis(array, 1, 3)).reshape(*shape[:-3], *array.shape[2:], shape[-1])
         else:
-            array = planes.reshape(*shape[:-2], *planes.shape[2:]).numpy()
+            array = array.reshape(*shape[:-2], *array.shape[2:])
         if not isinstance(original, Image.Image):
             return array
         result = original.crop((0, 0, planes.shape[3], planes.shape[2]))  # keeps the mode and the palette
@@ -51,7 +57,11 @@ class Coordinates:
     def size(self) -> tuple[int, int]:
         return self.original.canvas_size
 
-    def warped(self, warps: Tensor, crop: int | None) -> Any:
+    def views(self, first: Tensor, second: Tensor, crop: int | None) -> tuple[Any, Any]:
+        """The coordinates under each view's warp."""
+        return self._warped(first, crop), self._warped(second, crop)
+
+    def _warped(self, warps: Tensor, crop: int | None) -> Any:
         original = self.original
         values = original.as_subclass(Tensor).to(torch.promote_types(original.dtype, torch.float32))
         if is_tv(original, "KeyPoints"):  # these number pixels, where boxes lie on the lines between them

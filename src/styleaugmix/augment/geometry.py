@@ -1,7 +1,8 @@
 """The paper's warps: flips, quarter turns, shifts, and crop and resize.
 
 A warp is drawn once, as a 2x3 matrix from output to input coordinates in -1 to 1. It then serves images, masks
-and points of any size. One warp may stand for a whole batch. With `crop`, only that central square is made.
+and points of any size. One warp may stand for a whole batch, and with twice as many warps as images, all the images are
+warped twice over. With `crop`, only that central square is made.
 """
 
 import math
@@ -11,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
+from ..core.arrays import Array, as_tensor, quickest
 from ..core.images import WHITE
 from ..core.randomness import uniform
 from ..translator.compact import kernel_pixels, suits_kernel
@@ -26,39 +28,47 @@ def draw_warps(
 
     Warps that stay `inside` keep angles and mirror nothing in from the edge, where an object would lack its box.
     """
-    draws = uniform((count, 7), generator, device)
-    area = _log_uniform(draws[:, 0], *_AREA)
-    aspect = 1 if inside else _log_uniform(draws[:, 1], *_ASPECT)
-    sides = torch.stack([area * aspect, area / aspect], 1).sqrt()
-    room = (1 - sides).clamp(min=0) + (0 if inside else 2 * _MOST_SHIFT)
+    xp, [draws] = quickest(uniform((count, 7, 1), generator, device))
+    area = _log_between(draws[:, :1], *_AREA)
+    aspect = 0 if inside else _log_between(draws[:, 1:2], *_ASPECT)
+    sides = xp.exp(xp.concatenate([area + aspect, area - aspect], 1) / 2)
+    room = xp.where(sides < 1, 1 - sides, 0) + (0 if inside else 2 * _MOST_SHIFT)
     shifts = (2 * draws[:, 2:4] - 1) * room
-    linear = torch.diag_embed(torch.where(draws[:, 4:6] < 0.5, -sides, sides))
-    if square:
-        linear = torch.where(draws[:, 6, None, None] < 0.5, linear.flip(2), linear)
-    return torch.cat([linear, shifts[:, :, None]], 2)
+    scales = xp.where(draws[:, 4:6] < 0.5, -sides, sides)
+    turned = draws[:, 6:] < (0.5 if square else 0)
+    on_first = xp.concatenate([~turned, turned], 1)
+    return as_tensor(xp.concatenate([scales * on_first, scales * ~on_first, shifts], 2))
+
+
+def for_each(warps: Tensor, count: int) -> Tensor:
+    """The warps of `count` images, where one may have stood for all."""
+    return warps.expand(count, -1, -1) if warps.shape[0] == 1 != count else warps
 
 
 def warp_images(images: Tensor, warps: Tensor, crop: int | None = None) -> Tensor:
     """Warp NCHW images, keeping their dtype."""
+    warps = for_each(warps, images.shape[0])
     if suits_kernel(images):
         warped = _on_cpu(kernel_pixels(images), warps, crop, blend=True)
         return warped if warped.dtype == images.dtype else warped.to(images.dtype)
-    grid = _grid(warps.to(images.device), images.shape[2], images.shape[3], crop).expand(images.shape[0], -1, -1, -1)
-    warped = F.grid_sample(images.float(), grid, "bilinear", "reflection", align_corners=False)
+    grid = _grid(warps.to(images.device), images.shape[2], images.shape[3], crop)
+    sources = images if warps.shape[0] == images.shape[0] else torch.cat([images, images])
+    warped = F.grid_sample(sources.float(), grid, "bilinear", "reflection", align_corners=False)
     warped = warped.clamp_(0, WHITE.get(images.dtype, 1))
     return (warped if images.is_floating_point() else warped.round_()).to(images.dtype)
 
 
 def warp_masks(masks: Tensor, warps: Tensor, crop: int | None = None) -> Tensor:
-    """Warp NCHW masks of any dtype. Each pixel is a copy of its nearest source, so no new value appears."""
+    """Warp NCHW masks of any dtype, once each. Each pixel is a copy of its nearest source, so no new value appears."""
     # Only bits are copied, so every dtype travels as the signed one of its size, which all operations support.
     bits = masks.detach().view(_SIGNED[masks.element_size()])
+    warps = for_each(warps, masks.shape[0])
     if suits_kernel(bits):
         return _on_cpu(bits.numpy(), warps, crop, blend=False).view(masks.dtype)
-    count, channels, height, width = masks.shape
+    _, channels, height, width = masks.shape
     grid = _grid(warps.to(masks.device), height, width, crop)
     columns, rows = _nearest_pixels(grid[..., 0], width), _nearest_pixels(grid[..., 1], height)
-    sources = (rows * width + columns).flatten(1)[:, None].expand(count, channels, -1)
+    sources = (rows * width + columns).flatten(1)[:, None].expand(-1, channels, -1)
     return bits.flatten(2).gather(2, sources).unflatten(2, grid.shape[1:3]).view(masks.dtype)
 
 
@@ -79,11 +89,11 @@ def centre_crop(images: Tensor, crop: int) -> Tensor:
 def _on_cpu(images: np.ndarray, warps: Tensor, crop: int | None, blend: bool) -> Tensor:
     from .warp_kernel import warp  # Numba is slow to import, and a GPU never needs it
 
-    return torch.from_numpy(warp(images, np.ascontiguousarray(warps.numpy(force=True)), crop, blend))
+    return torch.from_numpy(warp(images, np.ascontiguousarray(warps.numpy(force=True), np.float32), crop, blend))
 
 
-def _log_uniform(draws: Tensor, low: float, high: float) -> Tensor:
-    return (math.log(low) + math.log(high / low) * draws).exp()
+def _log_between(draws: Array, low: float, high: float) -> Array:
+    return math.log(low) + math.log(high / low) * draws
 
 
 def _nearest_pixels(places: Tensor, side: int) -> Tensor:

@@ -10,7 +10,7 @@ from ..core.errors import InputError
 from ..core.images import Batch, unpack
 from ..core.randomness import rank_generator
 from .annotations import Coordinates, Masks, annotation_of
-from .geometry import draw_warps, warp_images
+from .geometry import draw_warps, for_each, warp_images
 from .samples import image_places, is_nested, is_tv, leaves_of, rebuilt
 
 
@@ -61,7 +61,7 @@ class Views(nn.Module):
         for place, batch in batches.items():
             first[place], second[place] = self._views_of(batch, warps, generator)
         for place, annotation in annotations.items():
-            first[place], second[place] = (annotation.warped(own, self.crop) for own in warps)
+            first[place], second[place] = annotation.views(*warps, self.crop)
         return rebuilt(sample, iter(first)), rebuilt(sample, iter(second))
 
     def recolour(self, rgb: Tensor, generator: Generator | None = None) -> Tensor:
@@ -89,13 +89,10 @@ class Views(nn.Module):
         return (warps, warps) if shared else (warps[:count], warps[count:])
 
     def _views_of(self, batch: Batch, warps: tuple[Tensor, Tensor], generator: Generator | None) -> list[Any]:
-        def warped(images: Tensor) -> list[Tensor]:
-            first = warp_images(images, warps[0], self.crop)
-            return [first, first if warps[1] is warps[0] else warp_images(images, warps[1], self.crop)]
-
         count = batch.rgb.shape[0]
-        colours = self.recolour(torch.cat(warped(batch.rgb)), generator).split([count, count])
-        alphas = [None, None] if batch.alpha is None else warped(batch.alpha)
+        both = torch.cat([for_each(own, count) for own in warps])
+        colours = self.recolour(warp_images(batch.rgb, both, self.crop), generator).split([count, count])
+        alphas = [None] * 2 if batch.alpha is None else warp_images(batch.alpha, both, self.crop).split([count, count])
         return [
             batch._replace(alpha=alpha, hidden=None).restore(rgb) for rgb, alpha in zip(colours, alphas, strict=True)
         ]

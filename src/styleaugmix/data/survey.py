@@ -10,9 +10,9 @@ import filelock
 import numpy as np
 import PIL
 
+from ..core.cache import cache_file
 from ..core.errors import Error, InputError
 from ..core.files import atomic, remove_partials
-from ..runtime.cache import cache_file
 from ..runtime.executor import run_tasks
 from ..runtime.progress import progress
 from .decoding import UnusableImage, pixel_digest, pixels_of

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ..core.cache import cache_file
 from ..core.errors import InputError
 from ..core.files import Location, atomic, check_not_input, file_digest, remove_partials, write_bytes
-from .cache import cache_file
 
 
 class Output:

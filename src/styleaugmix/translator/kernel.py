@@ -1,4 +1,4 @@
-"""The compact generator on a CPU, compiled by Numba at first use.
+"""The compact generator on a CPU, as machine code.
 
 Pixels pass through a small buffer of planes, which stays in the processor's cache. Indices are unsigned, because the
 check for negative ones would keep loops from being vectorised.
@@ -8,14 +8,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
+from numba import carray
 from numba.extending import register_jitable
 from numpy import float32, uint64
 
 from ..core.images import NUMPY_WHITE
 from .density import Pixel, brightness_of
 from .lanes import WIDTH, Block, Lanes, over_blocks
+from .machine_code import compiled
 from .pixel_map import fit_curve, refocus, restain_pixel
 from .stains import (
     BANDS,
@@ -38,8 +39,6 @@ from .stains import (
     says,
 )
 
-# No disk cache: Numba's is made of pickles, and fails where the install and the home folder are read-only.
-compiled = numba.njit(nogil=True, fastmath=True, error_model="numpy")
 register_jitable(says)
 
 _STRIP_PIXELS, _SAMPLES_AT_ONCE = 4096, 17 * WIDTH
@@ -94,14 +93,14 @@ def tally_of(images: np.ndarray) -> np.ndarray:
     pixels, interleaved = flat_pixels(images)
     step, strides = sample_step(height, width), (3, 1) if interleaved else (1, height * width)
     tallies, planes = np.zeros((count, *TALLY_SHAPE)), np.zeros((5, _SAMPLES_AT_ONCE), float32)
-    _tally(pixels, height, width, step, *strides, NUMPY_WHITE.get(images.dtype, 1.0), planes, tallies)
+    _tally(pixels, count, height, width, step, *strides, NUMPY_WHITE.get(images.dtype, 1.0), planes, tallies)
     return tallies
 
 
 def stains_of(tallies: np.ndarray) -> np.ndarray:
     """What `StainReader` gives."""
     result = np.zeros((len(tallies), STAIN_SIZE), float32)
-    _read_stains(np.asarray(tallies, np.float64), np.empty((BINS + BANDS, SUMS)), result)
+    _read_stains(np.ascontiguousarray(tallies, np.float64), len(tallies), np.empty((BINS + BANDS, SUMS)), result)
     return result
 
 
@@ -115,12 +114,12 @@ def recipes_for(sources: np.ndarray, targets: np.ndarray, manners: np.ndarray, s
 
 def restain(images: np.ndarray, recipes: np.ndarray) -> np.ndarray:
     """Restain NCHW images, keeping their dtype and memory layout."""
-    height, width = images.shape[2:]
+    count, _, height, width = images.shape
     pixels, interleaved = flat_pixels(images)
     result, rows = np.empty_like(pixels), min(height, max(8, _STRIP_PIXELS // width))
     planes = np.zeros((4, (rows + 2) * (width + 2) + 2 * WIDTH), float32)
     white = NUMPY_WHITE.get(images.dtype, 1.0)
-    _restainer(interleaved, white)(pixels, result, recipes, height, width, rows, planes)
+    _restainer(interleaved, white)(pixels, result, recipes, count, height, width, rows, planes, planes.shape[1])
     return as_images(result, images.shape, interleaved)
 
 
@@ -130,10 +129,15 @@ def _restainer(interleaved: bool, white: float) -> Any:
     step, scale, whole = _3 if interleaved else _1, float32(1 / white), white > 1
 
     @compiled
-    def restain(images: Any, results: Any, recipes: Any, height: int, width: int, rows: int, planes: Any) -> None:
+    def restain(
+        pixels: Any, out: Any, numbers: Any, total: int, height: int, width: int, rows: int, work: Any, room: int
+    ) -> None:
+        images, results = carray(pixels, (total, 3 * height * width)), carray(out, (total, 3 * height * width))
+        recipes, planes = carray(numbers, (total, _RECIPE_SIZE)), carray(work, (4, room))
         columns, stride, channel = uint64(width), uint64(width + 2), _1 if interleaved else uint64(height * width)
-        for n in range(images.shape[0]):
-            for top in range(0, height, rows):
+        for n in range(total):
+            for strip in range((height + rows - 1) // rows):  # a step that could be 0 would let this raise
+                top = strip * rows
                 count = rows if top + rows < height else height - top
                 # The strip gets a border of one pixel, which repeats the edge where the image ends.
                 for row in range(count + 2):
@@ -161,10 +165,20 @@ def _restainer(interleaved: bool, white: float) -> Any:
 
 @compiled
 def _tally(
-    images: Any, height: int, width: int, step: int, stride: int, channel: int, white: float, planes: Any, tallies: Any
+    pixels: Any,
+    count: int,
+    height: int,
+    width: int,
+    step: int,
+    stride: int,
+    channel: int,
+    white: float,
+    work: Any,
+    out: Any,
 ) -> None:
-    scale = float32(1 / white)
-    for n in range(images.shape[0]):
+    images, tallies = carray(pixels, (count, 3 * height * width)), carray(out, (count, *TALLY_SHAPE))
+    planes, scale = carray(work, (5, _SAMPLES_AT_ONCE)), float32(1 / white)
+    for n in range(count):
         y = x = 0
         was_glass = False
         while y < height:
@@ -195,8 +209,10 @@ def _tally(
 
 
 @compiled
-def _read_stains(tallies: Any, work: Any, results: Any) -> None:
-    for n in range(tallies.shape[0]):
+def _read_stains(sums: Any, count: int, room: Any, out: Any) -> None:
+    tallies, results = carray(sums, (count, *TALLY_SHAPE)), carray(out, (count, STAIN_SIZE))
+    work = carray(room, (BINS + BANDS, SUMS))
+    for n in range(count):
         tally, stain = tallies[n], results[n]
         tissue = foreign = glass = glass_density = 0.0
         for b in range(BINS):

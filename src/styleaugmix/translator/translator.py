@@ -10,6 +10,7 @@ import torch
 from msgspec import Meta
 from torch import Generator, Tensor, nn
 
+from ..core.arrays import as_tensor, logistic, quickest
 from ..core.errors import InputError, listing
 from ..core.images import Images, unpack
 from ..core.randomness import rank_generator
@@ -177,11 +178,12 @@ class Translator(nn.Module):
         device = weights.device if generator is None else generator.device
         places = torch.rand(2 * count, device=device, dtype=torch.float32, **how).to(weights.device)
         normal = torch.randn(2 * count, LATENT_SIZE + 1, device=device, dtype=torch.float32, **how).to(weights)
-        ends = weights.cumsum(0, dtype=torch.float32)
-        domains = torch.searchsorted(ends, places * ends[-1])
+        xp, [shares, ends] = quickest(places, weights.cumsum(0, dtype=torch.float32))
+        domains = as_tensor(xp.searchsorted(ends, shares * ends[-1]))
         with self._full_precision(weights.device):
-            first, second = self.mapping(normal[:, 1:], domains).to(weights).chunk(2)
-        return first.lerp(second, torch.sigmoid(_BLEND_SHARPNESS * normal[:count, :1]))
+            _, [pairs, draws] = quickest(self.mapping(normal[:, 1:], domains).to(weights), normal)
+        first, second = pairs[:count], pairs[count:]
+        return as_tensor(first + logistic(_BLEND_SHARPNESS * draws[:count, :1]) * (second - first))
 
     def style_named(self, name: str) -> Tensor:
         """The typical style of a domain.
