@@ -152,3 +152,17 @@ def test_adapters_alone_train_and_merge_into_the_same_features(architecture, bat
     merge_lora(encoder.network)
     torch.testing.assert_close(encoder(batch), adapted, atol=1e-4, rtol=1e-4)
     assert list(encoder.state_dict()) == names and not torch.allclose(adapted, before, atol=0.01)
+
+
+@pytest.mark.parametrize(("half", "tolerance"), [(False, 1e-5), (True, 0.05)])
+def test_an_adapter_gives_the_gradients_of_its_formula(half, tolerance):
+    network, inputs = torch.nn.Sequential(torch.nn.Linear(6, 5)), torch.randn(3, 4, 6, requires_grad=True)
+    weight, bias = network.parameters()
+    add_lora(network, rank=2)
+    down, up = (each for each in network.parameters() if each.requires_grad)
+    torch.nn.init.normal_(up, std=0.3)
+    with torch.autocast("cpu", enabled=half):
+        outputs = network(inputs)
+    expected, slopes = inputs @ weight.T + bias + inputs @ down.T @ up.T, torch.randn(3, 4, 5)
+    ours, theirs = (torch.autograd.grad((each * slopes).sum(), (inputs, down, up)) for each in (outputs, expected))
+    torch.testing.assert_close([outputs.float(), *ours], [expected, *theirs], atol=tolerance, rtol=tolerance)

@@ -117,6 +117,8 @@ class _Layer(nn.Module):
         return tokens.addcmul(self._feed_forward(self.norm2(tokens)), self.layer_scale2["lambda1"])
 
     def _attend(self, tokens: Tensor) -> Tensor:
+        if tokens.is_cpu and torch.is_autocast_enabled("cpu"):  # once, and not by each projection
+            tokens = tokens.to(torch.get_autocast_dtype("cpu"))
         query, key, value = (
             project(tokens).unflatten(2, (self.heads, -1)).transpose(1, 2)
             for project in self.attention.attention.values()

@@ -16,7 +16,7 @@ from .muon import Muon
 _WARMUP_SHARE = 0.1
 _MUON_GAIN, _HEAD_GAIN = 5, 20
 # The learning rate, the passes over the data, and the fewest and the most steps.
-_ADAPTING = {"lora": (5e-4, 3, 400, 6000), "all": (3e-5, 3, 400, 6000), "head": (3e-4, 30, 3000, 30_000)}
+_ADAPTING = {"lora": (1e-3, 3, 400, 6000), "all": (3e-5, 3, 400, 6000), "head": (3e-4, 30, 3000, 30_000)}
 
 
 def backbone_defaults(asked: ClassifierSettings, images: int) -> dict[str, Any]:
