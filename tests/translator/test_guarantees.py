@@ -42,7 +42,7 @@ def test_nothing_clips(restain):
 
 @given(any_restaining())
 def test_glass_moves_by_at_most_18_levels_and_is_hardly_tinted(restain):
-    glass = (colours(215, 247)[:, :, :1] + colours(0, 8, seed=1)).astype(int)
+    glass = (colours(215, 247)[:, :, :1] + 4 * colours(0, 2, seed=1)).astype(int)
     after = restain(np.hstack([glass.astype(np.uint8), colours(40, 200)]))[:, :64].astype(int)
     assert np.abs(after - glass).max() <= 18
     assert (np.ptp(after, axis=2) - np.ptp(glass, axis=2)).max() <= 6

@@ -8,12 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..core.arrays import as_tensor, logistic, quickest
 from ..core.images import from_unit, to_unit
 from .architecture import LATENT_SIZE, Architecture
 from .density import Pixel, brightness_of
 from .heads import Conditioned, ProjectionHead, initialised
 from .pixel_map import fit_curve, refocus, restain_pixel
-from .stains import BANDS, MEAN, STAIN_SIZE, STEPS, TALLY_SHAPE, Stain, StainReader, tally_of
+from .stains import BANDS, MEAN, SPREADS, STAIN_SIZE, STEPS, TALLY_SHAPE, Stain, StainReader, tally_of
 
 TALLY_SIZE = TALLY_SHAPE[0] * TALLY_SHAPE[1]
 # Stains vary by less than the optimiser's steps would move them.
@@ -22,6 +23,10 @@ _VARIATION_GAIN = 0.1
 _TO_UNIFORM = 1.7
 # Scans are more often out of focus than oversharpened.
 _SOFTEST, _SHARPEST = -1.3, 0.7
+# Random styles are darker and richer than the open slides, as many scanners are, and their hue varies less by band.
+_EMPHASIS = (1.0, 1.2, 1.0, 1.12, 0.8, 0.8, *(1.25, 0.5, 0.4) * (BANDS - 1))
+# As logits: how far apart the bands lie says much about the tissue, its mean density less, and its mean colour least.
+_FIRST_KEPT = (-3.0, 0.4, -0.85, -0.85, *(3.0,) * (STAIN_SIZE - SPREADS))
 
 
 class CompactMapping(nn.Module):
@@ -31,26 +36,31 @@ class CompactMapping(nn.Module):
     """
 
     per_domain: Tensor
+    emphasis: Tensor
 
     def __init__(self, domains: int) -> None:
         super().__init__()
         self.register_buffer("per_domain", torch.zeros(domains, STAIN_SIZE))
+        self.register_buffer("emphasis", torch.tensor(_EMPHASIS), persistent=False)
         self.variation = nn.Parameter(_first_variation())
 
     def forward(self, latents: Tensor, domains: Tensor) -> Tensor:
-        typical = self.per_domain.index_select(0, domains)
-        added, scaled = (latents @ self.variation).chunk(2, 1)
-        stains = typical.add(torch.addcmul(added, scaled, typical), alpha=_VARIATION_GAIN)
-        leaning, focus = torch.sigmoid(_TO_UNIFORM * latents[:, :2]).chunk(2, 1)
-        sharpness = _SOFTEST + (_SHARPEST - _SOFTEST) * focus
-        return torch.cat([stains, leaning, sharpness, torch.ones_like(leaning)], 1)
+        xp, arrays = quickest(self.per_domain, self.emphasis, self.variation, latents)
+        per_domain, emphasis, variation, normal = arrays
+        typical = emphasis * per_domain[domains if xp is torch else domains.numpy()]
+        changes = _VARIATION_GAIN * (normal @ variation)
+        stains = typical + changes[:, :STAIN_SIZE] + changes[:, STAIN_SIZE:] * typical
+        shares = logistic(_TO_UNIFORM * normal[:, :2])
+        leaning, sharpness = shares[:, :1], _SOFTEST + (_SHARPEST - _SOFTEST) * shares[:, 1:]
+        return as_tensor(xp.concatenate([stains, leaning, sharpness, xp.ones_like(leaning)], 1))
 
 
 def _first_variation() -> Tensor:
-    """It starts wide in tone, since scanners differ there by more than the tiles of any one slide do."""
+    """It starts wide in tone and saturation, since scanners differ there by more than the tiles of a slide do."""
     added, scaled = 0.003 * torch.randn(2, LATENT_SIZE, STAIN_SIZE)
     added[2, MEAN + 1] += 0.08
     scaled[3, MEAN] += 0.25
+    scaled[4 + BANDS, MEAN + 2] += 0.2
     scaled[3:5, STEPS::3] += 0.17
     scaled[5 : 4 + BANDS, STEPS::3] += 0.3 * torch.eye(BANDS - 1)
     return torch.cat([added, scaled], 1) / _VARIATION_GAIN
@@ -84,7 +94,7 @@ class CompactGenerator(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.reader = StainReader()
-        self.kept = nn.Parameter(torch.full((STAIN_SIZE,), -3.0))
+        self.kept = nn.Parameter(torch.tensor(_FIRST_KEPT))
 
     def forward(self, images: Tensor, styles: Tensor) -> Tensor:
         """Training crops in -1 to 1."""
@@ -108,8 +118,9 @@ class CompactGenerator(nn.Module):
 
     def targets(self, stains: Tensor, styles: Tensor) -> Tensor:
         """The stains that images of `stains` get under `styles`."""
-        wanted, leaning, _ = styles.split([STAIN_SIZE, 1, 2], 1)
-        return wanted.lerp(stains, leaning * self.kept.to(stains).sigmoid())
+        _, [own, style, kept] = quickest(stains, styles, self.kept.to(stains))
+        wanted, leaning = style[:, :STAIN_SIZE], style[:, STAIN_SIZE:-2]
+        return as_tensor(wanted + leaning * logistic(kept) * (own - wanted))
 
     def recipes(self, tallies: np.ndarray, styles: Tensor, strength: float) -> np.ndarray:
         """What the CPU kernel needs in order to restain the images that were tallied."""

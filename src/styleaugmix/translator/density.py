@@ -46,7 +46,7 @@ def to_density(brightness: Value) -> Value:
 
 
 def to_brightness(density: Value) -> Value:
-    return (1 + _FLARE) * (-density.clamp(0, _DENSEST)).exp() - _FLARE
+    return (1 + _FLARE) * (-density.clamp(0.0, _DENSEST)).exp() - _FLARE
 
 
 def colour_unit(brightness: Value, density: Value) -> Value:

@@ -24,8 +24,9 @@ from .density import (
 from .stains import RANKS, TINY, Stain
 
 _NARROWEST_PIECE, _FLATTEST_BY_GLASS = 0.02, 0.05
-# The least and the most by which a curve multiplies differences.
-_GAINS, _RESTRAINED_GAINS, _MOST_COLOUR_GAIN = (0.2, 5.0), (0.3, 2.4), 2.5
+# The least and the most by which a curve multiplies differences, and the most for those of colour, where a higher gain
+# would show the noise of JPEG as green and cyan blotches.
+_GAINS, _RESTRAINED_GAINS = (0.2, 5.0, 2.5), (0.3, 2.4, 1.3)
 _FURTHEST_STRETCHED = 0.45
 _WHITE_SHIFT, _GLASS_SHIFT, _GLASS_TINT, _BLACK = 12 * LEVEL, 14.5 * LEVEL, 2.4 * LEVEL, 5 * LEVEL
 # How fast a pixel's freedom to change grows with its distance from glass, and to lighten with that from black.
@@ -61,9 +62,10 @@ def fit_curve(source: Stain, target: Stain, restraint: Value) -> Curve:
     With a `restraint` of 1, as random styles have, it stops short of a target that would take harsh or faint contrast.
     """
     restraint = restraint.clamp(0, 1)
-    least, most = (free + restraint * (held - free) for free, held in zip(_GAINS, _RESTRAINED_GAINS, strict=True))
+    limits = zip(_GAINS, _RESTRAINED_GAINS, strict=True)
+    least, most, most_colour = (free + restraint * (held - free) for free, held in limits)
     spreads = zip(source.spreads, target.spreads, strict=True)
-    gains = [(wanted / present).clamp(least, most).clamp(max=_MOST_COLOUR_GAIN) for present, wanted in spreads]
+    gains = [(wanted / present).clamp(least, most_colour) for present, wanted in spreads]
     pieces = [_piece(*steps, gains, least, most) for steps in zip(source.steps, target.steps, strict=True)]
 
     # Walk back from the mean to the lightest band, so that the mean is reached even where a slope was limited.
@@ -99,7 +101,7 @@ def refocus(around: Sequence[Pixel], sharpness: Value) -> Value:
     blurred = _soften([_soften(row) for row in around])
     lows, highs = zip(*map(extremes_of, around), strict=True)
     centre = around[1][1]
-    return (centre + sharpness.clamp(-1.3, 1) * (centre - blurred)).clamp(extremes_of(lows)[0], extremes_of(highs)[1])
+    return (centre + sharpness.clamp(-1.3, 1.0) * (centre - blurred)).clamp(extremes_of(lows)[0], extremes_of(highs)[1])
 
 
 def _soften(values: Sequence[Value]) -> Value:
@@ -119,7 +121,7 @@ def restain_pixel(curve: Curve, strength: Value, pixel: Pixel, refocused: Value)
     # Each limit on the new brightness rises with the old one, so none upsets the order of light and dark.
     white_point = (-curve.changes[0]).clamp(max=_WHITE_SHIFT)
     most_darkening = (-_GLASS_SHIFT - _DARKENING * from_glass).clamp(max=white_point.clamp(min=-_WHITE_SHIFT))
-    most_for_glass = (_HEADROOM_USED - _HEADROOM_USED * high).clamp(max=_GLASS_SHIFT)
+    most_for_glass = (_HEADROOM_USED - _HEADROOM_USED * high).clamp(max=_WHITE_SHIFT)
     most_lightening = most_for_glass + _LIGHTENING * darkness.clamp(min=_SPREAD_LIGHTENING * spread).clamp(min=0)
     headroom = (_HEADROOM_USED - _HEADROOM_USED * brightness).clamp(max=_LIFTING * from_black)
     change = (to_brightness(density + denser) - brightness).clamp(most_darkening, most_lightening)
