@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torchstain
 from PIL import Image
-from tasks import TASKS
+from tasks import TASKS, translator_without
 
 import styleaugmix as sam
 from styleaugmix.models.metrics import all_metrics
@@ -61,16 +61,6 @@ def normalised_by_torchstain(data, folder, out):
     return out
 
 
-def translator_for(task, data, out):
-    """The shipped one, or where that has seen the task's images, one trained in the same way without them."""
-    if not task.in_stains_open:
-        return None
-    if not (out / "translator.json").exists():
-        stains = sam.read_table(data / "stains-open")
-        sam.train_translator(stains[np.array(["brca_m2c" not in stains.name(n) for n in range(len(stains))])], out)
-    return out
-
-
 def answers(arguments, row, task, seed):
     """A run's probabilities at the unseen hospitals, with their labels and slides, and at its own where there is a
     reverse task to compare them with."""
@@ -83,8 +73,10 @@ def answers(arguments, row, task, seed):
     data, translator = arguments.data, None
     if row == "torchstain-macenko":
         data = normalised_by_torchstain(data, task.folder, arguments.out / "normalised")
-    if row == OURS:
-        translator = translator_for(task, data, arguments.out / "translator-without-brca")
+    if row == OURS and arguments.translators:
+        translator = arguments.translators[task.in_stains_open]
+    elif row == OURS and task.in_stains_open:
+        translator = translator_without(["brca_m2c"], data, arguments.out / "translator-without-brca")
     options = ROWS[row] | {"backbone": arguments.backbone, "steps": steps, "crop": task.crop, "translator": translator}
     comparison = sam.compare(task.table(data, arguments.scored), folder, seeds=1, seed=seed, **options)
     run, test = comparison.runs[None, comparison.methods[0], seed], comparison.folds[None]["test"]
@@ -142,6 +134,7 @@ if __name__ == "__main__":
     parser.add_argument("--rows", default=",".join(ROWS))
     parser.add_argument("--tasks", default=",".join(TASKS))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--translators", nargs=2, help="one to use for the shipped one, and its twin without brca_m2c")
     parser.add_argument("--scored", choices=["test", "development"], default="test")
     arguments = parser.parse_args()
     tasks = arguments.tasks.split(",")

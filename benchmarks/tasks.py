@@ -37,6 +37,15 @@ class Task:
         return table.with_column("split", Category(train.astype(np.int32), ("test", "train")))[train | test]
 
 
+def translator_without(names, data: Path, out: Path) -> Path:
+    """A translator trained as the shipped one was, but on no image whose path holds any of `names`."""
+    if not (out / "translator.json").exists():
+        stains = sam.read_table(data / "stains-open")
+        kept = [not any(name in stains.name(row) for name in names) for row in range(len(stains))]
+        sam.train_translator(stains[np.array(kept)], out, plausible_only=True)
+    return out
+
+
 def _test_rows(table):
     if "split" in table.columns:
         return table.columns["split"].equals("val")

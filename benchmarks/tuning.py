@@ -1,6 +1,6 @@
 """What `tune-encoder dinov2-small` gains at unseen hospitals, beside the same tuning with other changes of colour.
 
-    python benchmarks/tuning.py DATA OUT --translator TRANSLATOR_WITHOUT_BRCA_M2C
+    python benchmarks/tuning.py DATA OUT
 
 The cells tasks are cut from the `brca_m2c` source of stains-open, so every row that is scored on the six tasks is
 tuned without that source, and for 120 steps. The row `default` is the plain command on all of stains-open, and is
@@ -17,7 +17,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from tasks import TASKS
+from tasks import TASKS, translator_without
 
 import styleaugmix as sam
 from styleaugmix.augment.geometry import centre_crop
@@ -30,10 +30,11 @@ COMPARED_STEPS = 120
 SIZE_PX, MOST_ROWS, MOST_TILES_A_GROUP = 98, 1000, 500
 
 
-def encoder_of(row, data, out, translator):
+def encoder_of(row, data, out):
     """The row's encoder, and the CPU time that its tuning took in this run."""
     if row.startswith("untuned"):
         return sam.Encoder.load("dinov2-small", size=SIZE_PX if row == "untuned" else None), 0
+    translator = translator_without(["brca_m2c"], data, out / "translator-without-brca")
     tiles, began = sam.read_table(data / "stains-open"), time.process_time()
     if row == "default":
         sam.tune_encoder("dinov2-small", tiles, out / row)
@@ -70,10 +71,10 @@ def linear_head(encoder, task, data):
     return all_metrics(test.columns["label"].codes, head.predict_proba(features_of(encoder, test, task.crop)))
 
 
-def measured(row, data, out, translator):
+def measured(row, data, out):
     path = out / f"{row}.json"
     if not path.exists():
-        encoder, seconds = encoder_of(row, data, out, translator)
+        encoder, seconds = encoder_of(row, data, out)
         tasks = (
             [] if row == "untuned-224" else [t for t in TASKS.values() if not (row == "default" and t.in_stains_open)]
         )
@@ -99,13 +100,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="The folder that holds stains-open, pcam, mitoses and brca-cells.")
     parser.add_argument("out", type=Path)
-    parser.add_argument("--translator", required=True, help="A translator that was trained without brca_m2c.")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     given = parser.parse_args()
     header = ["Encoder", "Index, train files", "Index, val files", *TASKS, "Mean", "CPU seconds"]
     print("|", " | ".join(header), "|\n|" + "---|" * len(header))
     for row in given.rows:
-        cells = as_cells(measured(row, given.data, given.out, given.translator))
+        cells = as_cells(measured(row, given.data, given.out))
         print("|", " | ".join([row, *cells]), "|", flush=True)
 
 
