@@ -42,7 +42,7 @@ def test_the_demo_ends_with_scores_a_preview_and_a_report(tmp_path):
 
 def test_each_stage_reads_what_the_one_before_wrote(manifest, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    slides = [write_slide(tmp_path / f"{name}.svs", tissue(512)) for name in "ab"]
+    slides = [write_slide(tmp_path / f"{name}.svs", tissue(512)[::step]) for name, step in (("a", 1), ("b", -1))]
     assert "8 tiles from 2 slides" in invoke("tile", *slides, "--tiles", 4, "--workers", 1, "--out", "tiles")
     assert "2 domains" in invoke("train-translator", "tiles", "--steps", 2, "--out", "mine")
     assert "3 domains" in invoke(

@@ -28,21 +28,18 @@ def test_glass_pen_and_black_go_and_faint_tissue_stays(tmp_path, glass):
     assert set(columns) == {0, 1} and columns.count(1) >= 6
 
 
-@pytest.mark.parametrize(("mpp", "spacing"), [(0.2527, "1.0108"), (0.5, "1")])
+@pytest.mark.parametrize(("mpp", "spacing"), [(0.2527, 1.0108), (0.5, 1)])
 def test_tiles_are_the_slides_pixels_at_the_stated_spacing(tmp_path, mpp, spacing):
     pixels = np.asarray(Image.fromarray(tissue(256)).resize((1536, 1536), Image.Resampling.BICUBIC))
     slide = write_slide(tmp_path / "TCGA-05-4244-01Z-00-DX1.d4ff32cd.svs", pixels, mpp)
     assert sam.tile_slides(slide, tmp_path / "out", tiles=3, workers=1).slides == {"TCGA-05-4244-01Z-00-DX1": 3}
     table = sam.read_table(tmp_path / "out")
-    assert [table.values(role) for role in ("domain", "patient", "mpp")] == [
-        ("TCGA-05",),
-        ("TCGA-05-4244",),
-        (spacing,),
-    ]
+    assert [table.values(role) for role in ("domain", "patient")] == [("TCGA-05",), ("TCGA-05-4244",)]
+    assert table.numbers["mpp"] == pytest.approx([spacing] * 3)
     for row, (x, y) in enumerate(corners(tmp_path / "out", "TCGA-05-4244-01Z-00-DX1")):
         expected = (
             Image.fromarray(pixels)
-            .crop((x, y, x + round(128 * float(spacing) / mpp), y + round(128 * float(spacing) / mpp)))
+            .crop((x, y, x + round(128 * spacing / mpp), y + round(128 * spacing / mpp)))
             .resize((128, 128))
         )
         assert np.abs(table.image(row).astype(int) - expected).mean() < 5

@@ -55,8 +55,8 @@ def tile_slides(
         The number of tiles from each slide, and the cause for each slide that gave none.
 
     Example:
-        >>> tile_slides("archive/", "tiles", all=True, size=224, mpp=0.5).failures
-        {}
+        tiles = tile_slides("archive/", "tiles", all=True, size=224, mpp=0.5)
+        print(tiles.slides, tiles.failures)
     """
     out, settings = Path(out), make_settings(TilingSettings, options)
     if (settings.all or settings.coords) and (options.get("tiles") or (settings.all and settings.coords)):

@@ -57,13 +57,17 @@ def test_a_head_embeds_each_copy_once_and_keeps_the_consistency_term(manifest, e
         sam.Encoder, "features", lambda self, images: counts.append(len(images)) or features(self, images)
     )
 
+    images = torch.from_numpy(np.stack(list(map(sam.read_table(manifest).image, range(96))))).permute(0, 3, 1, 2)
+
     def trained(name, **options):
         counts.clear()
         run = sam.train_classifier(manifest, tmp_path / name, backbone=encoder, adapt="head", **options)
-        return sum(counts), sam.audit(run.folder, manifest, tmp_path / f"audit-{name}", styles=4).flip_rate
+        embedded, model = sum(counts), sam.Classifier.load(run.folder)
+        first, second = sam.StyleAugMix()(images, generator=torch.Generator().manual_seed(0))
+        return embedded, sam.jensen_shannon(model(first), model(second))
 
     (short, _), (long, loose) = (
         trained("short", steps=1),
         trained("loose", steps=300, consistency=0, learning_rate=0.01),
     )
-    assert short == long and trained("tight", steps=300, consistency=100, learning_rate=0.01)[1] < loose
+    assert short == long and trained("tight", steps=300, consistency=100, learning_rate=0.01)[1] < loose / 2

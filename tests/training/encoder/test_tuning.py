@@ -96,9 +96,10 @@ def test_two_folders_of_classes_do_not_cost_a_whole_class(tiny, manifest, tmp_pa
     assert result.left_out.startswith("3 images")
 
 
-def test_a_collapsed_encoder_is_not_saved(tiny, manifest, tmp_path):
+def test_a_collapsed_encoder_is_not_saved(tiny, manifest, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "contrastive_loss", lambda features: features.var(0).mean().log())
     with pytest.raises(sam.JobError, match="collapsed"):
-        sam.tune_encoder(tiny, manifest, tmp_path, learning_rate=30, **QUICK)
+        sam.tune_encoder(tiny, manifest, tmp_path, learning_rate=0.3, **QUICK)
     assert not (tmp_path / "model.safetensors").exists()
 
 

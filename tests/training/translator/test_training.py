@@ -91,7 +91,7 @@ def test_a_compact_translator_learns_its_domains(manifest, tmp_path):
 
 
 def test_implausible_and_blank_domains_give_no_random_styles(tmp_path, patches):
-    casts = {"usual": (1, 1, 1), "olive": (0.72, 0.85, 0.55), "electric": (0.45, 0.4, 1.2), "blank": (9, 9, 9)}
+    casts = {"usual": (1, 1, 1), "olive": (0.72, 0.85, 0.55), "electric": (0.45, 0.4, 1.2), "blank": (99, 99, 99)}
     for name, cast in casts.items():
         (tmp_path / f"{name}.png").write_bytes(png((patches[0] * np.array(cast)).clip(0, 255).astype(np.uint8)))
     data = write_rows(tmp_path / "a.csv", [{"path": f"{name}.png", "slide": name} for name in casts])
