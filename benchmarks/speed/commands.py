@@ -27,7 +27,13 @@ def command(*arguments):
 
 
 def start(data, scratch):
-    print(f"First call: {statistics.median(float(in_fresh_process(FIRST_CALL)[0][0]) for _ in range(3)):.1f} s")
+    os.environ["STYLEAUGMIX_CACHE"] = str(scratch / "cache")
+    cold, *warm = (float(in_fresh_process(FIRST_CALL)[0][0]) for _ in range(4))
+    print(f"A process's first call: {statistics.median(warm):.1f} s, or {cold:.1f} s with nothing in the cache")
+    os.environ["STYLEAUGMIX_CACHE"] = str(scratch / "another cache")
+    small, _ = write_tables(data, scratch / "small", 3000)
+    cold, *warm = (in_fresh_process(FIRST_STEP, small, scratch / f"run-{turn}")[1] for turn in range(4))
+    print(f"train's first step on 3,000 images: {statistics.median(warm):.1f} s, or {cold:.1f} s with nothing cached")
     print(f"--help: {statistics.median(seconds(partial(command, '--help')) for _ in range(5)):.2f} s")
 
 

@@ -2,7 +2,9 @@
 
 import io
 from contextlib import nullcontext
-from itertools import count, islice
+from functools import partial
+from itertools import islice
+from unittest import mock
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -13,14 +15,18 @@ from timing import seconds, seconds_each
 from torchvision.transforms import v2
 
 import styleaugmix as sam
+from styleaugmix.cli.memory import keep_freed_memory
 from styleaugmix.data.values import Category
 from styleaugmix.models.backbones import build_backbone
 from styleaugmix.runtime.hardware import Hardware, best_device
+from styleaugmix.training.classifier.trainer import ClassifierTrainer
 from styleaugmix.training.translator.crops import Crops
 from styleaugmix.training.translator.settings import resolve_settings
 from styleaugmix.training.translator.trainer import StarGanTrainer
 from styleaugmix.translator.description import Description
 from styleaugmix.translator.heads import PerDomainHeads
+
+VIEWS_A_STEP, ENCODER_PX = 64, 84
 
 
 class PlainDataset(torch.utils.data.Dataset):
@@ -39,11 +45,32 @@ class PlainDataset(torch.utils.data.Dataset):
         ]
 
 
-def plain_train(path, backbone, steps):
-    model = build_backbone(backbone, 2, (96, 96), False).to(device := best_device())
-    optimiser, loader = torch.optim.AdamW(model.parameters()), torch.utils.data.DataLoader(PlainDataset(path), 32, True)
-    for images, labels in islice((batch for _ in count() for batch in loader), steps):
-        loss = F.cross_entropy(model(images.to(device)), labels.to(device))
+class PlainEncoder(torch.nn.Module):
+    """The same adapters and input size as ours, from transformers and peft."""
+
+    def __init__(self):
+        import peft
+        import transformers
+
+        super().__init__()
+        network = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+        self.network = peft.get_peft_model(network, peft.LoraConfig(r=16, lora_alpha=16, target_modules="all-linear"))
+        self.head = torch.nn.Linear(network.config.hidden_size, 2)
+
+    def forward(self, images):
+        return self.head(self.network(F.interpolate(images, ENCODER_PX, mode="bicubic")).pooler_output)
+
+
+def plain_model(backbone):
+    model = PlainEncoder() if backbone == "dinov2-small" else build_backbone(backbone, 2, (96, 96), False)
+    return model.to(best_device())
+
+
+def plain_train(path, model, steps):
+    optimiser = torch.optim.AdamW(parameter for parameter in model.parameters() if parameter.requires_grad)
+    loader = torch.utils.data.DataLoader(PlainDataset(path), VIEWS_A_STEP, True)
+    for images, labels in islice(loader, steps):
+        loss = F.cross_entropy(model(images.to(best_device())), labels.to(best_device()))
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -51,35 +78,46 @@ def plain_train(path, backbone, steps):
 
 
 @torch.no_grad()
-def plain_predict(path, backbone):
-    model = build_backbone(backbone, 2, (96, 96), False).to(device := best_device()).eval()
-    return torch.cat(
-        [model(images.to(device)).softmax(1).cpu() for images, _ in torch.utils.data.DataLoader(PlainDataset(path), 32)]
-    )
+def plain_predict(path, model):
+    loader = torch.utils.data.DataLoader(PlainDataset(path), VIEWS_A_STEP)
+    return torch.cat([model(images.to(best_device())).softmax(1).cpu() for images, _ in loader])
+
+
+def seconds_in_steps(path, out, **options):
+    """Our time in training steps, which read and augment their own images. Validating and saving are left out."""
+    times, results, update = [], [], ClassifierTrainer.update
+
+    def timed(trainer, step):
+        times.append(seconds(lambda: results.append(update(trainer, step))))
+        return results.pop()
+
+    with mock.patch.object(ClassifierTrainer, "update", timed):
+        sam.train_classifier(path, out, validate_every=options["steps"], **options)
+    return sum(times)
 
 
 def train(data, scratch):
-    """Whole calls: ours also validates, scores and saves. Rates count the images that the network sees."""
-    path, budgets = data / "pcam" / "radboud-train.parquet", {"small-cnn": 600, "resnet18": 150}
-    # The plain loops go first, since ours changes the process's allocator settings.
-    plain_train(path, "resnet18", 1)
-    for backbone, steps in budgets.items():
-        print(
-            f"plain train {backbone}: {32 * steps / seconds(lambda: plain_train(path, backbone, steps)):,.0f} images/s"
-        )
-        print(f"plain predict {backbone}: {6000 / seconds(lambda: plain_predict(path, backbone)):,.0f} images/s")
-    sam.train_classifier(path, scratch / "warm", steps=1)
-    for backbone, steps in budgets.items():
-        for name, views, options in (
-            ("erm, one view", 1, {"method": "erm", "two_views": False}),
-            ("styleaugmix", 2, {}),
-        ):
-            run = scratch / f"{backbone}-{views}"
-            time = seconds(lambda: sam.train_classifier(path, run, backbone=backbone, steps=steps, **options))
-            print(f"train {backbone}, {name}: {32 * views * steps / time:,.0f} images/s")
-        print(
-            f"predict {backbone}: {6000 / seconds(lambda: sam.predict(run, path, scratch / 'out.csv')):,.0f} images/s"
-        )
+    """Rates count the images that the network sees, of which both sides take as many in a step."""
+    path, budgets = data / "pcam" / "radboud-val.parquet", {"resnet18": 24, "dinov2-small": 12}
+    scored, rates = len(sam.read_table(path)), {}
+    pooled = sam.Columns(split="none")
+    for way in ("plain", "from Python", "as the command"):
+        if way == "as the command":
+            keep_freed_memory()  # it lasts, so it comes last
+        for backbone, steps in budgets.items():
+            if way == "plain":
+                plain_train(path, model := plain_model(backbone), 1)
+                training = seconds(partial(plain_train, path, model, steps))
+                predicting = seconds(partial(plain_predict, path, model.eval()))
+            else:
+                run, size = scratch / f"{backbone} {way}", {"input_size": ENCODER_PX} if "dino" in backbone else {}
+                training = seconds_in_steps(path, run, backbone=backbone, steps=steps, columns=pooled, **size)
+                predicting = seconds(partial(sam.predict, run, path))
+            ours = rates[backbone, way] = np.array([VIEWS_A_STEP * steps / training, scored / predicting])
+            leads = ours / rates[backbone, "plain"]
+            print(
+                f"{backbone}, {way}: train {ours[0]:,.0f} ({leads[0]:.1f}x), predict {ours[1]:,.0f} ({leads[1]:.1f}x)"
+            )
 
 
 def paper(data, scratch):

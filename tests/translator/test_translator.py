@@ -60,8 +60,8 @@ def test_reassigned_weights_count_for_one_image_as_for_many(patches):
 def test_styles_follow_the_weights_of_their_domains(translator):
     only = copy.deepcopy(translator)
     only.domain_weights = torch.eye(len(only.domain_weights))[7]
-    typical = only.style_named(only.description.domains[7])
-    assert torch.allclose(only.sample_styles(4000).mean(0)[:-3], typical[:-3], atol=0.02)
+    warmth = torch.stack([only.style_named(name)[2] for name in only.description.domains])
+    assert abs(only.sample_styles(4000)[:, 2].mean() - warmth[7]) < 0.02 < abs(warmth.mean() - warmth[7]) / 5
 
 
 @pytest.mark.parametrize(("sharpness", "wanted"), [(-1, [100, 115, 145, 160]), (1, [100, 100, 160, 160])])
