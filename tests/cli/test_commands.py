@@ -36,7 +36,7 @@ def test_the_core_needs_no_extra():
 def test_the_demo_ends_with_scores_a_preview_and_a_report(tmp_path):
     output = invoke("demo", "--out", tmp_path, "--steps", 3)
     assert "synthetic" in output and "erm" in output and "styleaugmix (compact)" in output
-    assert Image.open(tmp_path / "preview.png").size == (1152, 516)
+    assert Image.open(tmp_path / "preview.png").size == (1352, 516)
     assert "synthetic" in (tmp_path / "comparison" / "report.html").read_text()
 
 

@@ -55,7 +55,7 @@ class FeatureDescription:
         return self.size * self.mpp if self.size and self.mpp else None
 
     def differs_in(self, other: "FeatureDescription") -> str | None:
-        """What keeps these features and the `other`s out of one model, if anything does."""
+        """What keeps these features and those of `other` out of one model, if anything does."""
         if (self.width, self.fingerprint or self.encoder) != (other.width, other.fingerprint or other.encoder):
             return "the encoder or its weights"
         if self.normalised != other.normalised:

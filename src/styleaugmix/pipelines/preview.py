@@ -33,7 +33,7 @@ def write_preview(
 
 
 def preview_sheet(
-    translator: Translator, images: Sequence[np.ndarray], names: Sequence[str], row_titles: Sequence[str] = ()
+    translator: Translator, images: Sequence[np.ndarray], names: Sequence[str], row_titles: Sequence[str]
 ) -> Image.Image:
     styles = [translator.style_named(name) for name in names]
     return draw_sheet(

@@ -39,7 +39,7 @@ def write_report(comparison: Comparison, plans: Mapping[str, Plan], note: str) -
         sensitivity_and_specificity=sensitivity_and_specificity,
         reference=reference,
         differences={name: comparison.difference(reference, name) for name in methods if name != reference},
-        figure=_figure(comparison, PART_TITLES | unseen),
+        figures=_figures(comparison, PART_TITLES | unseen),
         rows=first.rows,
         originals=originals,
         samples={
@@ -59,11 +59,13 @@ def sensitivity_and_specificity(confusion: np.ndarray) -> list[tuple[str, str]]:
     return list(zip(map(percent, right, present), map(percent, others - (called - right), others), strict=True))
 
 
-def _figure(comparison: Comparison, parts: Mapping[str, str]) -> Figure:
-    methods, splits = comparison.methods, comparison.splits
-    figure = Figure((9, 1.2 + 0.4 * len(methods)), layout="constrained")
-    panels = figure.subplots(1, len(splits), sharex=True, sharey=True, squeeze=False)[0]
-    for axes, split in zip(panels, splits, strict=True):
+def _figures(comparison: Comparison, parts: Mapping[str, str]) -> dict[str, Figure]:
+    """One for each part, on one scale, so that a narrow screen can stack them."""
+    methods, figures, first = comparison.methods, {}, None
+    for split in reversed(comparison.splits):
+        figure = figures[parts[split]] = Figure((5, 1.2 + 0.4 * len(methods)), layout="constrained")
+        axes = figure.add_subplot(sharex=first)
+        first = first or axes
         for row, method in enumerate(methods):
             scores = 100 * comparison.by_seed(method, split)
             colour = "#8e2f8e" if comparison.first_run(method).description.translator_preset else "#556"
@@ -72,4 +74,4 @@ def _figure(comparison: Comparison, parts: Mapping[str, str]) -> Figure:
         axes.set(title=parts[split], xlabel="balanced accuracy (%)", ylim=(len(methods) - 0.5, -0.5))
         axes.set_yticks(range(len(methods)), [comparison.title(method) for method in methods])
         axes.grid(axis="x", alpha=0.3)
-    return figure
+    return figures

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from ..data.sheets import save_sheet
 from ..data.sources.reading import read_table
 from ..datasets.synthetic import UNSEEN_HOSPITAL, write_sample
@@ -21,8 +23,9 @@ def run_demo(out: Path, steps: int, device: str | None = None) -> Comparison:
         if not (sample := out / "sample.parquet").exists():
             write_sample(sample)
         table, translator = read_table(sample), Translator.load()
-        images = [table.image(row) for row in (1, len(table) // 2, len(table) - 1)]
-        save_sheet(preview_sheet(translator, images, varied_styles(translator, 6)), out / "preview.png")
+        shown = table[np.array([1, len(table) // 2, len(table) - 1])]
+        images, hospitals = list(map(shown.image, range(len(shown)))), shown.columns["domain"].texts()
+        save_sheet(preview_sheet(translator, images, varied_styles(translator, 6), hospitals), out / "preview.png")
         methods = [ERM.name, STYLEAUGMIX.name]
         return compare(
             table,
