@@ -142,8 +142,8 @@ def make_plain(trainer):
     trainer._autocast = nullcontext
     for network in (trainer, trainer._perceive.__self__):
         network.to(memory_format=torch.contiguous_format)
-    draw = trainer.crops.draw
-    trainer.crops = type("ContiguousCrops", (), {"draw": staticmethod(lambda *asked: draw(*asked).contiguous())})
+    cut = trainer.crops.cut
+    trainer.crops = type("ContiguousCrops", (), {"cut": staticmethod(lambda *asked: cut(*asked).contiguous())})
     for optimiser in trainer.optimisers.values():
         optimiser.param_groups[0]["fused"] = None
     for heads in (module for module in trainer.modules() if isinstance(module, PerDomainHeads)):

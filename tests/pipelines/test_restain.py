@@ -36,7 +36,7 @@ def test_blended_windows_leave_no_seam():
         iter(np.random.default_rng(0).integers(0, 60, 100, np.uint8)),
     )
     read = with_blended_overlaps(
-        lambda x, y, w, h: image[y : y + h, x : x + w], lambda window: window + next(offsets), 900, 700
+        lambda x, y, w, h: image[y : y + h, x : x + w], lambda some: [each + next(offsets) for each in some], 900, 700
     )
     result = np.block(
         [[read(x, y, min(512, 900 - x), min(512, 700 - y))[..., 0] for x in (0, 512)] for y in (0, 512)]

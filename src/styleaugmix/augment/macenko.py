@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..core.errors import InputError
 from ..core.images import from_unit, to_unit
+from ..translator.colours import principal_axes
 
 _LIGHT = 240.0
 _LEAST_DENSITY, _OUTLIER_SHARE = 0.15, 0.01  # the paper's beta and alpha
@@ -42,7 +43,7 @@ def _estimate(density: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     tissue = density.amin(1, keepdim=True) >= _LEAST_DENSITY
     count = tissue.sum(2, keepdim=True)
     centred = (density - (density * tissue).sum(2, keepdim=True) / count.clamp(min=1)) * tissue
-    plane = torch.linalg.eigh(centred @ centred.mT).eigenvectors[:, :, 1:]
+    plane = principal_axes(centred @ centred.mT)[1][:, :, 1:]
     plane = plane * torch.where(plane.sum(1, keepdim=True) < 0, -1, 1)
 
     # The stains are the two extreme directions of the tissue in that plane.

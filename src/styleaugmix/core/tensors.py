@@ -4,16 +4,37 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from .files import damaged, write_bytes
+from .files import atomic, damaged
+
+_TYPE_NAMES = {
+    torch.float64: "F64", torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16", torch.bool: "BOOL",
+    torch.int64: "I64", torch.int32: "I32", torch.int16: "I16", torch.int8: "I8", torch.uint8: "U8",
+}  # fmt: skip
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_bytes(path, safetensors.torch.save(packed))
+    """Write one tensor at a time, where the library's writers would first copy them all to the host."""
+    names = sorted(tensors, key=lambda name: (-tensors[name].element_size(), name))  # so that each starts aligned
+    entries, end = {}, 0
+    for name in names:
+        tensor = tensors[name]
+        start, end = end, end + tensor.nbytes
+        entries[name] = {"dtype": _TYPE_NAMES[tensor.dtype], "shape": list(tensor.shape), "data_offsets": [start, end]}
+    header = msgspec.json.encode(entries)
+    header += b" " * (-len(header) % 8)
+    with atomic(path) as partial, partial.open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for name in names:
+            file.write(_bytes_of(tensors[name]))
+
+
+def _bytes_of(tensor: Tensor) -> memoryview:
+    return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data
 
 
 def load_tensors(path: Path) -> dict[str, Tensor]:
@@ -29,7 +50,7 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
     checksum = hashlib.sha256()
     for name, tensor in sorted(tensors.items()):
         checksum.update(name.encode())
-        checksum.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        checksum.update(_bytes_of(tensor))
     return checksum.hexdigest()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from .pyramid import ReadRegion
 
 Change = Callable[[np.ndarray], np.ndarray]
 
-_WINDOW_PX, _OVERLAP_PX = 256, 64
+_WINDOW_PX, _OVERLAP_PX, _WINDOWS_AT_ONCE = 256, 64, 8
 
 
 def with_border(read: ReadRegion, change: Change, width: int, height: int) -> ReadRegion:
@@ -24,14 +25,21 @@ def with_border(read: ReadRegion, change: Change, width: int, height: int) -> Re
 
 
 def with_blended_overlaps(read: ReadRegion, change: Change, width: int, height: int) -> ReadRegion:
-    """For a change that normalises each window by itself. Windows lie on one grid, and fade into each other."""
+    """For a change that normalises each window of a batch by itself. Windows lie on a grid, and fade together."""
     stride = _WINDOW_PX - _OVERLAP_PX
     ramp = np.minimum(np.arange(1, _WINDOW_PX + 1), _OVERLAP_PX).astype(np.float32)
     fade = np.outer(*[np.minimum(ramp, ramp[::-1])] * 2)[:, :, None]
 
-    @lru_cache(5 * (width // stride + 1))  # the rows of windows that one row of output tiles touches
+    batch_px = stride * _WINDOWS_AT_ONCE
+
+    @lru_cache(5 * (width // batch_px + 1))  # the rows of windows that one row of output tiles touches
+    def batch(first: int, top: int) -> list[np.ndarray]:
+        lefts, tall = range(first, min(first + batch_px, max(1, width - _OVERLAP_PX)), stride), height - top
+        windows = [read(left, top, min(_WINDOW_PX, width - left), min(_WINDOW_PX, tall)) for left in lefts]
+        return [result for _, alike in groupby(windows, np.shape) for result in change(np.stack(list(alike)))]
+
     def window(left: int, top: int) -> np.ndarray:
-        return change(read(left, top, min(_WINDOW_PX, width - left), min(_WINDOW_PX, height - top)))
+        return batch(left - left % batch_px, top)[left % batch_px // stride]
 
     def starts(begin: int, length: int, side: int) -> range:
         first = max(0, (begin - _WINDOW_PX) // stride + 1) * stride

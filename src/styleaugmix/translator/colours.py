@@ -6,12 +6,18 @@ from torch import Tensor
 from ..core.images import to_unit
 
 
+def principal_axes(covariances: Tensor) -> tuple[Tensor, Tensor]:
+    """`eigh`, on the CPU, since Apple's GPUs lack it."""
+    variances, axes = torch.linalg.eigh(covariances.cpu())
+    return variances.to(covariances.device), axes.to(covariances.device)
+
+
 def colour_statistics(images: Tensor) -> Tensor:
     """Each image's mean colour, then the symmetric square root of its covariance, as Nx4x3."""
     colours = to_unit(images).flatten(2).mT
     mean = colours.mean(1, keepdim=True)
     centred = colours - mean
-    variances, axes = torch.linalg.eigh(centred.mT @ centred / colours.shape[1])
+    variances, axes = principal_axes(centred.mT @ centred / colours.shape[1])
     # The floor, about one grey level, keeps the root of a flat tile invertible.
     return torch.cat([mean, axes * variances.clamp(min=1e-5).sqrt()[:, None] @ axes.mT], 1)
 

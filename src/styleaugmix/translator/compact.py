@@ -12,7 +12,7 @@ from ..core.arrays import as_tensor, logistic, quickest
 from ..core.images import from_unit, to_unit
 from .architecture import LATENT_SIZE, Architecture
 from .density import Pixel, brightness_of
-from .heads import Conditioned, ProjectionHead, initialised
+from .heads import Conditioned, ProjectionHead, beside, initialised
 from .pixel_map import fit_curve, refocus, restain_pixel
 from .stains import BANDS, MEAN, SPREADS, STAIN_SIZE, STEPS, TALLY_SHAPE, Stain, StainReader, tally_of
 
@@ -47,7 +47,7 @@ class CompactMapping(nn.Module):
     def forward(self, latents: Tensor, domains: Tensor) -> Tensor:
         xp, arrays = quickest(self.per_domain, self.emphasis, self.variation, latents)
         per_domain, emphasis, variation, normal = arrays
-        typical = emphasis * per_domain[domains if xp is torch else domains.numpy()]
+        typical = emphasis * per_domain[beside(latents, domains) if xp is torch else domains.numpy()]
         changes = _VARIATION_GAIN * (normal @ variation)
         stains = typical + changes[:, :STAIN_SIZE] + changes[:, STAIN_SIZE:] * typical
         shares = logistic(_TO_UNIFORM * normal[:, :2])

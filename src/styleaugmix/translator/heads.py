@@ -12,6 +12,11 @@ Network = TypeVar("Network", bound=nn.Module)
 DOMAIN_GAIN = 4.0
 
 
+def beside(features: Tensor, indices: Tensor) -> Tensor:
+    """Training keeps domains on the host, so that choosing heads never waits for a device."""
+    return indices.to(features.device, non_blocking=True)
+
+
 def domain_vectors(domains: int, features: int) -> nn.Parameter:
     return nn.Parameter(0.1 * torch.randn(domains, features))
 
@@ -44,11 +49,11 @@ class PerDomainHeads(nn.Module):
         self.per_domain = nn.ModuleList(make_head() for _ in range(domains))
 
     def forward(self, features: Tensor, domains: Tensor) -> Tensor:
-        ordered, order = domains.sort(stable=True)
+        ordered, order = domains.cpu().sort(stable=True)
         needed, counts = ordered.unique_consecutive(return_counts=True)
-        groups = features[order].split(counts.tolist())
+        groups = features.index_select(0, beside(features, order)).split(counts.tolist())
         outputs = [self.per_domain[domain](group) for domain, group in zip(needed.tolist(), groups, strict=True)]
-        return torch.cat(outputs)[order.argsort()]
+        return torch.cat(outputs).index_select(0, beside(features, order.argsort()))
 
 
 class EmbeddingHead(nn.Module):
@@ -60,7 +65,8 @@ class EmbeddingHead(nn.Module):
         self.head = head
 
     def forward(self, features: Tensor, domains: Tensor) -> Tensor:
-        return self.head(torch.add(features, self.per_domain.index_select(0, domains), alpha=DOMAIN_GAIN))
+        vectors = self.per_domain.index_select(0, beside(features, domains))
+        return self.head(torch.add(features, vectors, alpha=DOMAIN_GAIN))
 
 
 class SharedHead(nn.Linear):
@@ -79,4 +85,5 @@ class ProjectionHead(nn.Module):
         self.shared = nn.Linear(features, 1)
 
     def forward(self, features: Tensor, domains: Tensor) -> Tensor:
-        return self.shared(features) + (features * self.per_domain.index_select(0, domains)).sum(1, keepdim=True)
+        vectors = self.per_domain.index_select(0, beside(features, domains))
+        return self.shared(features) + (features * vectors).sum(1, keepdim=True)

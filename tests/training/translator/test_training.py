@@ -12,6 +12,7 @@ from styleaugmix.runtime.hardware import Hardware
 from styleaugmix.training.translator.crops import Crops
 from styleaugmix.training.translator.domains import domain_weights, with_stains
 from styleaugmix.training.translator.settings import resolve_settings
+from styleaugmix.training.translator.start import untrained
 from styleaugmix.training.translator.trainer import StarGanTrainer, diversity_weight
 
 
@@ -139,3 +140,12 @@ def test_fine_tuning_starts_from_the_weights_and_remembers_their_slides(manifest
     assert set(tuned.description.learned_from["slide"]) > set(translator.description.learned_from["slide"])
     with pytest.raises(sam.InputError, match="cannot change"):
         sam.train_translator(manifest, tmp_path / "other", init="default", preset="paper")
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "paper", "width": 1 / 32, "perceptual_weight": 0}])
+def test_a_step_never_waits_for_its_device(manifest, options, monkeypatch):
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda self: None)  # the fused one has no stand-in
+    settings = resolve_settings(options | {"size": 32, "batch_size": 2})
+    crops = Crops(with_stains(sam.read_table(manifest), 0), settings)
+    trainer = StarGanTrainer(untrained(crops, settings, None), crops, settings, Hardware("meta"))
+    assert trainer.step(0).is_meta  # which holds no values, so reading one would have raised

@@ -1,6 +1,7 @@
 """Training a classifier on augmented images."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -35,7 +36,10 @@ class ImageTrainer(ClassifierTrainer):
         if self._stream is None:
             steps = range(step, self.settings.steps)
             self._stream = self._batches.ahead(map(self.own_rows, steps), self.hardware.device)
-        views = augmented(next(self._stream), self.views, self.model.description)
+        run = self.model.description
+        # A paper translator is a network like any other. A compact one keeps to float32 by itself.
+        with self.autocast() if run.translator_preset else nullcontext():
+            views = augmented(next(self._stream), self.views, run)
         with self.autocast():
             return self.model.logits(views)  # both views in one batch, so they share batch-norm statistics
 

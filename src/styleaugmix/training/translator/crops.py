@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from ...core.errors import InputError
 from ...core.images import as_batch
@@ -15,6 +15,14 @@ from ...data.table import Table
 from .settings import TranslatorSettings
 
 _MOST_ENLARGEMENT = 4
+
+
+Place = tuple[int, list[float]]
+
+
+def draw_places(domains: Tensor, generator: Generator | None = None) -> list[Place]:
+    draws = torch.rand(len(domains), 7, dtype=torch.float64, generator=generator)
+    return list(zip(domains.tolist(), draws.tolist(), strict=True))
 
 
 class Crops:
@@ -29,8 +37,11 @@ class Crops:
 
     def draw(self, domains: Tensor, size: int) -> Tensor:
         """One uint8 crop of each of `domains`, flipped at random."""
-        draws = torch.rand(len(domains), 7, dtype=torch.float64).tolist()
-        return as_batch([self._crop(domain, size, *draw) for domain, draw in zip(domains.tolist(), draws, strict=True)])
+        return self.cut(draw_places(domains), size)
+
+    def cut(self, places: list[Place], size: int) -> Tensor:
+        """The crops that `draw_places` chose. It draws nothing, so any thread may call it."""
+        return as_batch([self._crop(domain, size, *draws) for domain, draws in places])
 
     def _crop(
         self,

@@ -41,12 +41,17 @@ def structure_loss(translated: Tensor, source: Tensor) -> Tensor:
 class PerceptualFeatures(nn.Module):
     """Standardised VGG16 features. The domain-invariant perceptual loss is their mean squared difference."""
 
+    mean: Tensor
+    std: Tensor
+
     def __init__(self, vgg_layers: nn.Sequential, layer: str) -> None:
         super().__init__()
         stage, convolution = map(int, layer.removeprefix("relu").split("_"))
         layers = list(vgg_layers)[: _STAGE_STARTS[stage - 1] + 2 * convolution]
         # As in MUNIT (Huang et al. 2018), there is no pooling between stages 4 and 5.
         self.layers = nn.Sequential(*(part for n, part in enumerate(layers) if n != _STAGE_STARTS[4] - 1))
+        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None])
+        self.register_buffer("std", torch.tensor(IMAGENET_STD)[:, None, None])
         self.requires_grad_(False)
 
     @classmethod
@@ -63,5 +68,4 @@ class PerceptualFeatures(nn.Module):
         return cls(vgg.features, layer)  # type: ignore[arg-type]
 
     def forward(self, images: Tensor) -> Tensor:
-        mean, std = (images.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
-        return standardise(self.layers((images * 0.5 + 0.5 - mean) / std))
+        return standardise(self.layers((images * 0.5 + 0.5 - self.mean) / self.std))

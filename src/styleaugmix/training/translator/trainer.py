@@ -1,7 +1,7 @@
 """One step of StarGAN v2: two updates of the discriminator, two of the generator, and the moving averages."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 
 import torch
@@ -10,12 +10,14 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from ...core.images import to_unit
+from ...core.seeds import derive_seed
+from ...data.batches import fed_to
 from ...runtime.hardware import Hardware, place
 from ...runtime.loop import Trainer
 from ...translator.architecture import LATENT_SIZE
 from ...translator.colours import jitter_colours
 from ...translator.translator import Translator
-from .crops import Crops
+from .crops import Crops, Place, draw_places
 from .losses import PerceptualFeatures, fake_loss, r1_penalty, real_loss, structure_loss
 from .settings import TranslatorSettings
 
@@ -42,8 +44,9 @@ class StarGanTrainer(Trainer):
         self.live = copy.deepcopy(translator).requires_grad_(True)
         shape = translator.description.architecture
         self.discriminator = shape.networks.build_discriminator(shape, crops.domains)
-        place(self, hardware.device)
         self._weights = translator.domain_weights.cpu()
+        place(self, hardware.device)
+        self._stream: Iterator[Tensor] | None = None
         self._autocast = nullcontext if shape.traits.per_pixel else hardware.autocast
         self._perceive: Callable[[Tensor], Tensor] | None = None
         if settings.perceptual_weight:
@@ -68,13 +71,12 @@ class StarGanTrainer(Trainer):
 
     def step(self, step: int) -> Tensor:
         settings, device, live = self.settings, self.hardware.device, self.live
-        count = -(-settings.batch_size // self.hardware.processes)
-        domains, targets = torch.multinomial(self._weights, 2 * count, replacement=True).chunk(2)
-        crops = to_unit(self.crops.draw(torch.cat([domains, targets, targets]), settings.size).to(device))
+        domains, targets, _, latents = self._draw(step)
+        self._stream = self._stream or fed_to(device, self._crops_of, range(step, settings.steps))
+        crops, count = to_unit(next(self._stream)), len(domains)
         real, reference, other_reference = (crops * 2 - 1).chunk(3)
         source = jitter_colours(crops[:count], settings.source_jitter) * 2 - 1 if settings.source_jitter else real
-        latent, other_latent = torch.randn(2, count, LATENT_SIZE).to(device)
-        domains, targets = domains.to(device), targets.to(device)
+        latent, other_latent = latents.to(device, non_blocking=True)
         with torch.no_grad(), self._autocast():
             perceived = self._perceive(source) if self._perceive else None
 
@@ -116,6 +118,17 @@ class StarGanTrainer(Trainer):
         get_ema_multi_avg_fn(min(_AVERAGE_DECAY, (1 + step) / (10 + step)))(*self._averaged, step)
         self.after_step(step + 1)
         return torch.as_tensor(total)
+
+    def _draw(self, step: int) -> tuple[Tensor, Tensor, list[Place], Tensor]:
+        """A step's domains, targets, crops and latents. They follow from its number, so crops can be cut ahead."""
+        generator = torch.Generator().manual_seed(derive_seed(self.settings.seed, self.hardware.rank, step))
+        count = -(-self.settings.batch_size // self.hardware.processes)
+        domains, targets = torch.multinomial(self._weights, 2 * count, replacement=True, generator=generator).chunk(2)
+        places = draw_places(torch.cat([domains, targets, targets]), generator)
+        return domains, targets, places, torch.randn(2, count, LATENT_SIZE, generator=generator)
+
+    def _crops_of(self, step: int) -> Tensor:
+        return self.crops.cut(self._draw(step)[2], self.settings.size)
 
     def discriminator_loss(
         self, real: Tensor, domains: Tensor, fake: Tensor, targets: Tensor, r1_weight: float
