@@ -193,14 +193,14 @@ def _tally(
                     y, x = y + step, 0
             _read_blocks(planes, 0, length, 0, planes)
             shore = 0
-            for at in range(length):
-                row, warmth, purple = uint64(np.int32(planes[0, at])), planes[2, at], planes[3, at]
+            for read in range(length):
+                row, warmth, purple = uint64(np.int32(planes[0, read])), planes[2, read], planes[3, read]
                 is_glass = row // uint64(BINS) == uint64(GLASS)
-                shore += (is_glass != was_glass) & (planes[4, at] > 0)
+                shore += (is_glass != was_glass) & (planes[4, read] > 0)
                 was_glass = is_glass
                 if row < uint64(SHORE):
                     tallies[n, row, 0] += 1
-                    tallies[n, row, 1] += planes[1, at]
+                    tallies[n, row, 1] += planes[1, read]
                     tallies[n, row, 2] += warmth
                     tallies[n, row, 3] += purple
                     tallies[n, row, 4] += warmth * warmth

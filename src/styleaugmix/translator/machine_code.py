@@ -36,7 +36,7 @@ def compiled(function: Callable[..., None]) -> Callable[..., None]:
                 numba.types.CPointer(numba.from_dtype(kind)) if isinstance(kind, np.dtype) else _SCALARS[kind][0]
                 for kind in kinds
             ]
-            fresh = numba.cfunc(numba.void(*types), fastmath=True, error_model="numpy")(function)
+            fresh: Any = numba.cfunc(numba.void(*types), fastmath=True, error_model="numpy")(function)
             if not (code := _object_code(fresh)):
                 return _callable(fresh.address, kinds, fresh)
             with suppress(OSError):  # where the cache is read-only, each process compiles
@@ -44,13 +44,13 @@ def compiled(function: Callable[..., None]) -> Callable[..., None]:
         return _loaded(code, kinds)
 
     def call(*arguments: Any) -> None:
-        entry = entry_for(*[each.dtype if type(each) is np.ndarray else type(each) for each in arguments])
-        entry(*[_pointer_to(each) if type(each) is np.ndarray else each for each in arguments])
+        kinds: list[Any] = [each.dtype if type(each) is np.ndarray else type(each) for each in arguments]
+        entry_for(*kinds)(*[_pointer_to(each) if type(each) is np.ndarray else each for each in arguments])
 
     return call
 
 
-def _pointer_to(array: np.ndarray) -> Any:
+def _pointer_to(array: Any) -> Any:
     return ctypes.byref(ctypes.c_char.from_buffer(array))  # which refuses an array that is not contiguous
 
 

@@ -63,7 +63,7 @@ class Stain(NamedTuple):
         return cls(numbers[0], numbers[MEAN:SPREADS], numbers[SPREADS:STEPS], steps)
 
 
-def sample_step(height: int, width: int) -> int:
+def sample_step(height: int, width: int) -> Value:
     """Every third pixel is read in both directions, and fewer of a large image. Odd steps avoid JPEG's blocks."""
     return 3 + 2 * (torch.sym_min(height, width) // 320)
 

@@ -20,6 +20,7 @@ STYLE_SIZE = 16
 _BENDS = 6
 # The network's outputs: weights on (r, g, b, 1) for three channels and each bend, the bends' colours, and five more.
 _PARTS = (4 * (3 + _BENDS), 3 * _BENDS, 5)
+_BUFFERS = {"prior": [4, 4], "start": [sum(_PARTS)], "reach": [sum(_PARTS)], "bounds": [5, 4]}
 _LEAST_CONTRAST = 0.04
 
 
@@ -55,7 +56,7 @@ class Generator(nn.Module):
         self.first = nn.Linear(13 + STYLE_SIZE, hidden)
         self.second = nn.Linear(hidden, hidden)
         self.last = nn.Linear(hidden, sum(_PARTS))
-        for name, shape in {"prior": (4, 4), "start": sum(_PARTS), "reach": sum(_PARTS), "bounds": (5, 4)}.items():
+        for name, shape in _BUFFERS.items():
             self.register_buffer(name, torch.zeros(shape))
 
     def forward(self, images: Tensor, styles: Tensor) -> Tensor:

@@ -82,7 +82,7 @@ class BagPlan(Plan):
         if method.restains or train.description.normalised:
             _check_never_seen("translator", parts)
         batch_size = given.get("batch_size", _DEFAULTS["batch_size"])
-        steps = given.get("steps", max(_FEWEST_STEPS, math.ceil(_PASSES * len(train) / batch_size)))
+        steps: Any = given.get("steps", max(_FEWEST_STEPS, math.ceil(_PASSES * len(train) / batch_size)))
         defaults = _DEFAULTS | {"steps": steps, "validate_every": math.ceil(steps / 3), "two_views": method.restains}
         return cls(parts, folder, filled_in(defaults | given, method), method)
 

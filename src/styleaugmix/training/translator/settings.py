@@ -14,7 +14,7 @@ from ...translator.presets import PRESETS
 _SHAPE = ("preset", "size", "width", "heads")
 
 
-def _of_preset(text: str, **limits: float) -> Meta:
+def _of_preset(text: str, **limits: Any) -> Meta:
     return about(text, default="the preset's", **limits)
 
 
@@ -74,7 +74,7 @@ class TranslatorOptions(TypedDict, total=False):
     size: int
     width: float
     heads: Literal["per-domain", "embedding"]
-    steps: int
+    steps: int | None
     batch_size: int
     learning_rate: float
     mapping_rate_share: float

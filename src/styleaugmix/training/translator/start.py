@@ -76,7 +76,7 @@ def _is_plausible(stains: Tensor) -> Tensor:
     _, warmth, purple = stain.mean
     electric = (warmth < -0.52) | (purple - warmth > 1.15)
     # Without white balance, pale tissue, which is the second band, is olive or grey-green.
-    to_mean = [(1 - rank) * torch.stack(step) for step, rank in zip(stain.steps, RANKS[1:-1], strict=True)]
-    pale_density, _, pale_purple = torch.stack(stain.mean) - sum(to_mean) + torch.stack(stain.steps[0])
+    to_mean = [(1 - rank) * torch.stack([*step]) for step, rank in zip(stain.steps, RANKS[1:-1], strict=True)]
+    pale_density, _, pale_purple = torch.stack([*stain.mean]) - sum(to_mean) + torch.stack([*stain.steps[0]])
     olive = pale_purple < (0.8 * pale_density - 0.03).clamp(max=0.24)
     return ~electric & ~olive
