@@ -75,12 +75,13 @@ def normalise(data, scratch):
     """Needs `pip install stainx wsi-normalizer color-transfer`, which have the other Reinhard methods."""
     import stainx
     from color_transfer import color_transfer
-    from torchstain.normalizers import MacenkoNormalizer, ReinhardNormalizer
+    from torchstain import normalizers
     from wsi_normalizer import ReinhardNormalizer as WsiReinhard
 
     reference = real_tiles(data, 40, 96, 96)[-1]
     ours, batched = sam.StainNormalizer(reference), stainx.Reinhard(device="cpu")
-    macenko, reinhard, wsi = MacenkoNormalizer(backend="numpy"), ReinhardNormalizer(backend="numpy"), WsiReinhard()
+    macenko, reinhard = normalizers.MacenkoNormalizer(backend="numpy"), normalizers.ReinhardNormalizer(backend="numpy")
+    wsi = WsiReinhard()
     for normaliser in (macenko, reinhard, wsi):
         normaliser.fit(reference)
     batched.fit(torch.from_numpy(reference).permute(2, 0, 1)[None])

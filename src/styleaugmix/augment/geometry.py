@@ -5,19 +5,22 @@ and points of any size. One warp may stand for a whole batch, and with twice as 
 warped twice over. With `crop`, only that central square is made.
 """
 
-import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from ..core.arrays import Array, as_tensor, quickest
 from ..core.images import WHITE
 from ..core.randomness import uniform
 from ..translator.compact import kernel_pixels, suits_kernel
+from ..translator.density import Value
 
 _AREA, _ASPECT, _MOST_SHIFT = (0.75, 1.0), (0.8, 1.2), 0.04
+_FEW = 16  # up to this many warps, plain Python is quicker than tensors
 _SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -28,16 +31,25 @@ def draw_warps(
 
     Warps that stay `inside` keep angles and mirror nothing in from the edge, where an object would lack its box.
     """
-    xp, [draws] = quickest(uniform((count, 7, 1), generator, device))
-    area = _log_between(draws[:, :1], *_AREA)
-    aspect = 0 if inside else _log_between(draws[:, 1:2], *_ASPECT)
-    sides = xp.exp(xp.concatenate([area + aspect, area - aspect], 1) / 2)
-    room = xp.where(sides < 1, 1 - sides, 0) + (0 if inside else 2 * _MOST_SHIFT)
-    shifts = (2 * draws[:, 2:4] - 1) * room
-    scales = xp.where(draws[:, 4:6] < 0.5, -sides, sides)
-    turned = draws[:, 6:] < (0.5 if square else 0)
-    on_first = xp.concatenate([~turned, turned], 1)
-    return as_tensor(xp.concatenate([scales * on_first, scales * ~on_first, shifts], 2))
+    draws = uniform((count, 7), generator, device)
+    if draws.is_cpu and not torch.compiler.is_compiling() and 0 < count <= _FEW:
+        return torch.from_numpy(np.array([_warp(own, square, inside) for own in draws.tolist()], np.float32))
+    return torch.stack([torch.stack(row, 1) for row in _warp(draws.unbind(1), square, inside)], 1)
+
+
+def _warp(draws: Sequence[Value], square: bool, inside: bool) -> list[list[Value]]:
+    """The matrix for seven uniform draws, which are numbers or columns of them."""
+    area = _log_uniform(draws[0], *_AREA)
+    aspect = 1 if inside else _log_uniform(draws[1], *_ASPECT)
+    turned = draws[6] < (0.5 if square else 0)
+
+    def along(side: Value, place: Value, flip: Value) -> list[Value]:
+        room = (side < 1) * (1 - side) + (0 if inside else 2 * _MOST_SHIFT)
+        scale = side - 2 * side * (flip < 0.5)
+        return [scale - scale * turned, scale * turned, (2 * place - 1) * room]
+
+    straight, swapped, shift = along((area / aspect) ** 0.5, draws[3], draws[5])
+    return [along((area * aspect) ** 0.5, draws[2], draws[4]), [swapped, straight, shift]]
 
 
 def for_each(warps: Tensor, count: int) -> Tensor:
@@ -87,13 +99,18 @@ def centre_crop(images: Tensor, crop: int) -> Tensor:
 
 
 def _on_cpu(images: np.ndarray, warps: Tensor, crop: int | None, blend: bool) -> Tensor:
+    return torch.from_numpy(_kernel()(images, np.ascontiguousarray(warps.numpy(force=True), np.float32), crop, blend))
+
+
+@cache
+def _kernel() -> Any:
     from .warp_kernel import warp  # Numba is slow to import, and a GPU never needs it
 
-    return torch.from_numpy(warp(images, np.ascontiguousarray(warps.numpy(force=True), np.float32), crop, blend))
+    return warp
 
 
-def _log_between(draws: Array, low: float, high: float) -> Array:
-    return math.log(low) + math.log(high / low) * draws
+def _log_uniform(draws: Value, low: float, high: float) -> Value:
+    return low * (high / low) ** draws
 
 
 def _nearest_pixels(places: Tensor, side: int) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor
 from ..core.errors import InputError
 
 _IMAGE_KEYS = ("image", "images", "img")
+_ARRAYS = (np.ndarray, Tensor)  # asking whether one is a `Mapping` is slow
 
 
 def map_images(change: Callable[[Any], Any], sample: Any) -> Any:
@@ -25,7 +26,7 @@ def map_images(change: Callable[[Any], Any], sample: Any) -> Any:
 
 
 def is_nested(sample: Any) -> bool:
-    return isinstance(sample, tuple | list | Mapping)
+    return not isinstance(sample, _ARRAYS) and isinstance(sample, (tuple, list, Mapping))
 
 
 def leaves_of(sample: Any) -> Iterator[Any]:
@@ -38,12 +39,12 @@ def leaves_of(sample: Any) -> Iterator[Any]:
 
 def rebuilt(sample: Any, leaves: Iterator[Any]) -> Any:
     """A sample of the same structure and types, with other leaves."""
+    if not is_nested(sample):
+        return next(leaves)
     if isinstance(sample, Mapping):
         result = copy.copy(sample) if isinstance(sample, MutableMapping) else {}
         result.update({key: rebuilt(part, leaves) for key, part in sample.items()})
         return result
-    if not is_nested(sample):
-        return next(leaves)
     parts = [rebuilt(part, leaves) for part in sample]
     return type(sample)(*parts) if hasattr(sample, "_fields") else type(sample)(parts)
 

@@ -91,8 +91,7 @@ class Views(nn.Module):
     def _views_of(self, batch: Batch, warps: tuple[Tensor, Tensor], generator: Generator | None) -> list[Any]:
         count = batch.rgb.shape[0]
         both = torch.cat([for_each(own, count) for own in warps])
-        colours = self.recolour(warp_images(batch.rgb, both, self.crop), generator).split([count, count])
-        alphas = [None] * 2 if batch.alpha is None else warp_images(batch.alpha, both, self.crop).split([count, count])
-        return [
-            batch._replace(alpha=alpha, hidden=None).restore(rgb) for rgb, alpha in zip(colours, alphas, strict=True)
-        ]
+        rgb = self.recolour(warp_images(batch.rgb, both, self.crop), generator)
+        alpha = None if batch.alpha is None else warp_images(batch.alpha, both, self.crop)
+        halves = (slice(count), slice(count, None))
+        return [Batch(rgb, None if alpha is None else alpha[own], batch.original).restore(rgb[own]) for own in halves]

@@ -20,11 +20,12 @@ def warp(images: np.ndarray, warps: np.ndarray, crop: int | None, blend: bool) -
     """One result for each warp, with the images' dtype and layout. Without `blend`, a pixel is its nearest source."""
     count, channels, height, width = images.shape
     pixels, interleaved = flat_pixels(images)
-    together, lines, columns = channels if interleaved else 1, crop or height, crop or width
+    lines, columns = crop or height, crop or width
     results = np.empty((len(warps), channels * lines * columns), images.dtype)
-    places, numbers = np.empty((2, columns * together), np.uint32), np.zeros((2, (width + 1) * together), float32)
-    sizes = count, len(warps), channels // together, together, height, width, lines, columns
-    _warper(blend, images.dtype.kind != "f")(pixels, results, warps, places, numbers, *sizes)
+    together = channels if interleaved or channels == 3 else 1
+    room = np.empty(columns, np.uint32), np.zeros(columns + (width + 1) * together, float32)
+    warper = _warper(blend, images.dtype.kind != "f", together, interleaved)
+    warper(pixels, results, warps, *room, count, len(warps), channels // together, height, width, lines, columns)
     return as_images(results, (len(warps), channels, lines, columns), interleaved)
 
 
@@ -46,54 +47,56 @@ def _are_equal(first: Any, second: Any) -> bool:
 
 
 @cache
-def _warper(blend: bool, whole: bool) -> Any:
-    to_nearest = 0.0 if blend else 0.5
+def _warper(blend: bool, whole: bool, together: int, interleaved: bool) -> Any:
+    """The channels that go `together` share the work of finding their pixel."""
+    to_nearest, channels, step = 0.0 if blend else 0.5, uint64(together), uint64(together if interleaved else 1)
 
     @compiled
     def warp(
-        pixels: Any, out: Any, matrices: Any, indices: Any, work: Any,
-        count: int, total: int, planes: int, together: int, height: int, width: int, lines: int, columns: int,
+        pixels: Any, out: Any, matrices: Any, places: Any, work: Any,
+        count: int, total: int, groups: int, height: int, width: int, lines: int, columns: int,
     ) -> None:  # fmt: skip
-        length = width * together
-        sources, warps = carray(pixels, (count, planes, height, length)), carray(matrices, (total, 2, 3))
-        results = carray(out, (total, planes, lines * columns * together))
-        places, numbers = carray(indices, (2, columns * together)), carray(work, (2, length + together))
-        for n in range(total):
-            matrix, source = warps[n], sources[n % count]
-            if n >= count and _are_equal(matrix, warps[n - count]):  # both views share this warp
-                for plane in range(planes):
-                    for e in range(uint64(results.shape[2])):
-                        results[n, plane, e] = results[n - count, plane, e]
+        sources = carray(pixels, (count * groups, together * height * width))
+        results, warps = carray(out, (total * groups, together * lines * columns)), carray(matrices, (total, 2, 3))
+        numbers = carray(work, columns + (width + 1) * together)
+        lefts, fractions, row = carray(places, columns), numbers[:columns], numbers[columns:]
+        channel, result_channel = (
+            uint64(1 if interleaved else height * width),
+            uint64(1 if interleaved else lines * columns),
+        )
+        for n in range(total * groups):
+            matrix, source, result = warps[n // groups], sources[n % (count * groups)], results[n]
+            if n >= count * groups and _are_equal(matrix, warps[n // groups - count]):  # both views share this warp
+                for e in range(uint64(len(result))):
+                    result[e] = results[n - count * groups, e]
                 continue
             scale_x, scale_y = matrix[0, 0] + matrix[0, 1], matrix[1, 0] + matrix[1, 1]
-            column_step, line_step = (together, columns * together) if matrix[0, 0] else (lines * together, together)
+            column_step, line_step = (step, uint64(columns) * step) if matrix[0, 0] else (uint64(lines) * step, step)
             for column in range(columns):
                 x = _source(column, columns, width, scale_x, matrix[0, 2]) + to_nearest
-                for k in range(together):
-                    at = column * together + k
-                    places[0, at], places[1, at], numbers[0, at] = (
-                        int(x) * together + k,
-                        column * column_step + k,
-                        x - int(x),
-                    )
-            for plane in range(planes):
-                for line in range(lines):
-                    y = _source(line, lines, height, scale_y, matrix[1, 2]) + to_nearest
-                    above, start = uint64(int(y)), uint64(line * line_step)
-                    if not blend:
-                        for e in range(uint64(places.shape[1])):
-                            results[n, plane, start + places[1, e]] = source[plane, above, places[0, e]]
-                        continue
-                    below, down = uint64(int(y) + (y < height - 1)), float32(y - int(y))
-                    for e in range(uint64(length)):
-                        upper = float32(source[plane, above, e])
-                        numbers[1, e] = upper + down * (float32(source[plane, below, e]) - upper)
-                    for e in range(uint64(places.shape[1])):
-                        left = numbers[1, places[0, e]]
-                        value = left + numbers[0, e] * (numbers[1, places[0, e] + uint64(together)] - left)
+                lefts[column], fractions[column] = int(x), x - int(x)
+            for line in range(lines):
+                y = _source(line, lines, height, scale_y, matrix[1, 2]) + to_nearest
+                above, start = uint64(int(y) * width), uint64(line) * line_step
+                if not blend:
+                    for at in range(uint64(columns)):
+                        for k in range(channels):
+                            nearest = source[step * (above + lefts[at]) + k * channel]
+                            result[start + at * column_step + k * result_channel] = nearest
+                    continue
+                below, down = above + uint64(width if y < height - 1 else 0), float32(y - int(y))
+                for at in range(uint64(width)):
+                    for k in range(channels):
+                        upper = float32(source[step * (above + at) + k * channel])
+                        lower = float32(source[step * (below + at) + k * channel])
+                        row[channels * at + k] = upper + down * (lower - upper) + float32(0.5 if whole else 0)
+                for at in range(uint64(columns)):
+                    left, fraction, to = channels * lefts[at], fractions[at], start + at * column_step
+                    for k in range(channels):
+                        value = row[left + k] + fraction * (row[left + channels + k] - row[left + k])
                         if whole:
-                            results[n, plane, start + places[1, e]] = np.int32(value + float32(0.5))
+                            result[to + k * result_channel] = np.int32(value)
                         else:
-                            results[n, plane, start + places[1, e]] = value
+                            result[to + k * result_channel] = value
 
     return warp
