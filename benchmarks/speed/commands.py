@@ -32,20 +32,24 @@ def start(data, scratch):
     print(f"A process's first call: {statistics.median(warm):.1f} s, or {cold:.1f} s with nothing in the cache")
     os.environ["STYLEAUGMIX_CACHE"] = str(scratch / "another cache")
     small, _ = write_tables(data, scratch / "small", 3000)
-    cold, *warm = (in_fresh_process(FIRST_STEP, small, scratch / f"run-{turn}")[1] for turn in range(4))
+    cold, *warm = (in_fresh_process(FIRST_STEP, small, scratch / f"run-{turn}", at_once=True)[1] for turn in range(4))
     print(f"train's first step on 3,000 images: {statistics.median(warm):.1f} s, or {cold:.1f} s with nothing cached")
     print(f"--help: {statistics.median(seconds(partial(command, '--help')) for _ in range(5)):.2f} s")
 
 
 FIRST_STEP = """
-import sys, styleaugmix
-from styleaugmix.training.classifier.trainer import ClassifierTrainer
-def step(trainer, number):
-    trainer.update(number)
-    raise StopIteration
-ClassifierTrainer.step = step
+import sys
+from styleaugmix import cli
+def until_first_step(prog_name, app=cli.app):
+    from styleaugmix.training.classifier.trainer import ClassifierTrainer
+    def step(trainer, number):
+        trainer.update(number)
+        raise StopIteration
+    ClassifierTrainer.step = step
+    app(["train", sys.argv[1], "--out", sys.argv[2], "--holdout", "0"])
+cli.app = until_first_step
 try:
-    styleaugmix.train_classifier(sys.argv[1], sys.argv[2], holdout="0")
+    cli.main()
 except StopIteration:
     pass
 """
@@ -111,7 +115,7 @@ def table(data, scratch):
                 f"{count:,} rows, {path.name}: first pass {ours:.1f} s ({our_cpu:.1f} s of CPU), "
                 f"decoding {plain:.1f} s ({plain_cpu:.1f} s of CPU)"
             )
-            _, time, memory = in_fresh_process(FIRST_STEP, path, scratch / f"run-{count}-{path.name}")
+            _, time, memory = in_fresh_process(FIRST_STEP, path, scratch / f"run-{count}-{path.name}", at_once=True)
             print(f"{count:,} rows, {path.name}: a rerun's first step after {time:.1f} s, in {memory:.1f} GB")
 
 

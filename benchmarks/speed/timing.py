@@ -35,9 +35,13 @@ def seconds(call):
     return time.perf_counter() - began
 
 
-def in_fresh_process(program, *arguments):
-    """Run Python source. Gives what it printed, its seconds and its peak memory in GB (Linux only)."""
-    peak = "\nprint(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
+def in_fresh_process(program, *arguments, at_once=False):
+    """Run Python source. Gives what it printed, its seconds and its peak memory in GB (Linux only).
+
+    With `at_once`, the time leaves out the interpreter's shutdown.
+    """
+    peak = "\nprint(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line), flush=True)"
+    peak += "; import os; os._exit(0)" if at_once else ""
     began = time.perf_counter()
     *printed, kilobytes = subprocess.check_output(
         [sys.executable, "-c", program + peak, *map(str, arguments)], text=True

@@ -1,6 +1,7 @@
 """The command line: parse, call, print. Each command imports what it needs, so that `--help` is instant."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -13,6 +14,8 @@ from ..core.exhaustion import is_out_of_memory
 from . import audit, classifiers, embed, encoders, predict, restain, slides, studies, translators
 from .memory import keep_freed_memory
 
+# At Python's own 700, importing PyTorch spends a fifth of its time looking for garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 # These run no network over many steps, and promise to stay small.
 _STREAMING_COMMANDS = ("tile", "fetch", "restain", "--help")
 
@@ -55,6 +58,7 @@ def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
 
 def main() -> None:
     sys.unraisablehook = _repeat_lost_interrupt
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     if sys.argv[1:] and sys.argv[1] not in _STREAMING_COMMANDS:
         keep_freed_memory()
