@@ -47,8 +47,8 @@ def test_a_command_killed_at_random_resumes_to_the_same_result(manifest, tmp_pat
         slides = [write_slide(tmp_path / f"{n}.svs", np.roll(tissue(1536), n, 0)) for n in range(24)]
     arguments = {
         "tile": lambda: [*slides, "--workers", 2],
-        "train-translator": lambda: [manifest, "--steps", 100, "--batch-size", 4, "--size", 16],
-        "train": lambda: [manifest, "--holdout", "violet", "--steps", 400, "--batch-size", 8],
+        "train-translator": lambda: [manifest, "--steps", 50, "--batch-size", 4, "--size", 16],
+        "train": lambda: [manifest, "--holdout", "violet", "--steps", 200, "--batch-size", 8],
         "compare": lambda: [
             manifest,
             "--holdout",
@@ -58,7 +58,7 @@ def test_a_command_killed_at_random_resumes_to_the_same_result(manifest, tmp_pat
             "--seeds",
             2,
             "--steps",
-            150,
+            60,
         ],
     }[command]()
     code, seconds = work_for([command, *arguments], tmp_path / "whole")

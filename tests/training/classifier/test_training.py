@@ -181,7 +181,7 @@ def test_metrics():
         ({"backbone": "resnet50.a1_in1k", "pretrained": True}, 2e-3),
         ({"backbone": "resnet18.tv_in1k", "pretrained": True}, 3e-4),
         ({"backbone": "vit_small_patch16_224", "pretrained": True}, 3e-4),
-        ({"backbone": "hf-hub:lab/encoder", "pretrained": True}, 5e-4),
+        ({"backbone": "hf-hub:lab/encoder", "pretrained": True}, 1e-3),
         ({"backbone": "dinov2-small", "adapt": "all"}, 3e-5),
         ({"backbone": "resnet18", "pretrained": True, "learning_rate": 1e-5}, 1e-5),
     ],

@@ -97,9 +97,15 @@ def test_two_folders_of_classes_do_not_cost_a_whole_class(tiny, manifest, tmp_pa
 
 
 def test_a_collapsed_encoder_is_not_saved(tiny, manifest, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "contrastive_loss", lambda features: features.var(0).mean().log())
+    def flatten(self, step):
+        """Leaves every tile with nearly the same features."""
+        self.encoder.network.model.norm.weight.fill_(1e-3)
+        self.encoder.network.model.norm.bias.fill_(1)
+        return torch.zeros(())
+
+    monkeypatch.setattr(trainer.EncoderTrainer, "step", flatten)
     with pytest.raises(sam.JobError, match="collapsed"):
-        sam.tune_encoder(tiny, manifest, tmp_path, learning_rate=0.3, **QUICK)
+        sam.tune_encoder(tiny, manifest, tmp_path, **QUICK)
     assert not (tmp_path / "model.safetensors").exists()
 
 
