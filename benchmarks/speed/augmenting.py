@@ -72,7 +72,7 @@ def method(data, scratch):
 
 
 def normalise(data, scratch):
-    """Needs `pip install stainx wsi-normalizer color-transfer`, which have the other Reinhard methods."""
+    """Needs `pip install stainx wsi-normalizer spams-bin color-transfer`, which have the other Reinhard methods."""
     import stainx
     from color_transfer import color_transfer
     from torchstain import normalizers
