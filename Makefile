@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# h5py and onnxruntime have no builds for Python 3.15 yet, and the tests need both.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -11,7 +12,7 @@ demo: $(VENV)/.core
 	$(BIN)/styleaugmix demo
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -33,7 +34,7 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	# AlbumentationsX installs under the name of albumentations, so it gets a folder of its own.
 	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(VENV)/albumentationsx \
-		albumentationsx==2.5.1 albucore==0.2.21 numkong
+		albumentationsx==2.7.8 albucore==0.3.17 numkong
 	touch $@ $(VENV)/.core
 
 DATA ?= ../shared/data

@@ -18,8 +18,6 @@ import numpy as np
 import pyarrow.parquet as pq
 import torch
 import torchstain
-from monai.losses import DiceCELoss
-from monai.networks.nets import UNet
 from PIL import Image
 from tasks import translator_without
 
@@ -46,6 +44,10 @@ def tiles_of(rows, source, normalised):
 
 
 def trained(tiles, views, with_loss):
+    torch.jit.interface = lambda kind: kind  # MONAI 1.6 imports this, and PyTorch 2.16 has dropped it
+    from monai.losses import DiceCELoss
+    from monai.networks.nets import UNet
+
     network = UNet(2, 3, 1, channels=(16, 32, 64, 64), strides=(2, 2, 2), num_res_units=1, norm="batch")
     optimiser, loss_of = torch.optim.AdamW(network.parameters()), DiceCELoss(sigmoid=True, batch=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, STEPS, pct_start=0.1)

@@ -15,6 +15,9 @@ import styleaugmix as sam
 from styleaugmix.datasets.synthetic import HOSPITALS, synthetic_patch
 from styleaugmix.runtime import web
 
+# MONAI 1.6 decorates two classes with this as it is imported, and PyTorch 2.16 has dropped it.
+torch.jit.interface = lambda kind: kind
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -17,7 +17,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))  # for the generated s
 
 PARTS = {
     "restain": "augmenting", "pipelines": "augmenting", "views": "augmenting",
-    "method": "augmenting", "normalise": "augmenting", "embed": "embedding",
+    "gpu": "augmenting", "method": "augmenting", "normalise": "augmenting", "embed": "embedding",
     "train": "training", "paper": "training", "wilds": "training",
     "start": "commands", "table": "commands", "commands": "commands",
     "tile": "slides", "remote": "slides", "slide": "slides",

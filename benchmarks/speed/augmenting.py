@@ -154,6 +154,20 @@ def views(data, scratch):
                 )
 
 
+def gpu(data, scratch):
+    if not torch.cuda.is_available():
+        print("Not measured: there is no CUDA device.")
+        return
+    augment = sam.StyleAugMix().cuda()
+    print(f"Views a second on {torch.cuda.get_device_name()}\n| Batch | uint8 | With masks | Floats |")
+    for size, count in [(96, 32), (96, 256), (96, 1024), (224, 256), (512, 64)]:
+        tiles = torch.from_numpy(real_tiles(data, 32, size, size)).permute(0, 3, 1, 2).cuda()
+        images = tiles.repeat(count // len(tiles), 1, 1, 1)
+        samples = (images,), (images, images[:, 0] // 128), (images / 255,)
+        times = seconds_each({number: partial(augment, *sample) for number, sample in enumerate(samples)})
+        print(f"| {count} of {size} px | {' | '.join(f'{2 * count / time:,.0f}' for time in times.values())} |")
+
+
 def resnet_step(images, bfloat16):
     layout = torch.channels_last if bfloat16 else torch.contiguous_format
     model = timm.create_model("resnet18", num_classes=2).to(images.device, memory_format=layout)

@@ -52,13 +52,6 @@ def test_codalab_gives_the_archive_whatever_its_exact_size_and_after_a_cut(archi
     assert len(sam.read_table(tmp_path / "out")) == 80
 
 
-def test_unpacking_needs_no_extraction_filter(archive, tmp_path, monkeypatch):
-    for name in ("extract", "extractall"):
-        monkeypatch.delattr(tarfile.TarFile, name)
-    assert fetch(archive, tmp_path / "out").requests == [("/blob", None)]
-    assert len(sam.read_table(tmp_path / "out")) == 80
-
-
 def test_a_stub_is_called_one(archive, tmp_path):
     with pytest.raises(sam.JobError, match=r"10,658,709,504 are expected.*stub.*--source mirror"):
         fetch(archive, tmp_path / "out", size=10_658_709_504)

@@ -141,6 +141,7 @@ def test_a_repo_id_loads_from_a_hub(paper_folder, tmp_path):
 
     with Server(files, headers={"X-Repo-Commit": commit, "ETag": Tag()}) as server:
         hub = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
+        hub["HF_HUB_ETAG_TIMEOUT"] = "10"
         program = "import styleaugmix as sam; print(sam.Translator.load('lab/stains').description.checksum)"
         printed = subprocess.check_output(
             [sys.executable, "-c", program], env=os.environ | hub, cwd=tmp_path, text=True

@@ -4,21 +4,20 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
 from .errors import InputError
 from .files import damaged, write_bytes
 
-Record = TypeVar("Record")
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 MAX_RECORD_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
-class Format(Generic[Record]):
+class Format[Record]:
     """One kind of record. Its version is one more than its number of upgrades."""
 
     kind: str

@@ -9,15 +9,12 @@ import os
 import textwrap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, Field, dataclass, fields, replace
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
 
 from .errors import InputError, listing
-
-Settings = TypeVar("Settings")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 CONSISTENCY_WEIGHT = 4.0
 """The default weight of the Jensen-Shannon term, in `consistency_loss` and in training alike."""
@@ -52,7 +49,9 @@ def settings_in(schema: type) -> list[Setting]:
     return [setting for field in fields(schema) if (setting := _described(field))]
 
 
-def lists_settings(*schemas: type, without: Collection[str] = ()) -> Callable[[Function], Function]:
+def lists_settings[Function: Callable[..., Any]](
+    *schemas: type, without: Collection[str] = ()
+) -> Callable[[Function], Function]:
     """Show each setting in place of `**options`, in a function's signature and under its docstring's `Args`."""
 
     def decorate(function: Function) -> Function:
@@ -82,7 +81,7 @@ def stated(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: str(value) if name == "holdout" else value for name, value in given.items()}
 
 
-def make_settings(schema: type[Settings], options: Mapping[str, Any]) -> Settings:
+def make_settings[Settings](schema: type[Settings], options: Mapping[str, Any]) -> Settings:
     """Build a settings dataclass from a caller's options. `None` leaves an option at its default."""
     given, known = stated(options), [field.name for field in fields(schema)]  # type: ignore[arg-type]
     if unknown := given.keys() - known:

@@ -5,7 +5,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
-from typing import TypeVar
 
 import loky
 import numpy as np
@@ -16,8 +15,6 @@ from ..core.images import as_batch
 from ..core.seeds import derive_seed
 from .decoding import resize
 from .table import Table
-
-Item = TypeVar("Item")
 
 CACHE_BYTES = 1 << 30
 _MOST_THREADS = 8
@@ -63,7 +60,7 @@ class Batches:
         return fed_to(device, self.__getitem__, batches)
 
 
-def fed_to(device: torch.device, load: Callable[[Item], Tensor], items: Iterable[Item]) -> Iterator[Tensor]:
+def fed_to[Item](device: torch.device, load: Callable[[Item], Tensor], items: Iterable[Item]) -> Iterator[Tensor]:
     """What `load` makes of each item, in order. For an accelerator, threads load and pin while it works.
 
     Threads share one cache of images and one copy of a Parquet file, where worker processes would each make theirs.

@@ -69,10 +69,12 @@ def write_pages(pages: list[Page], path: Path) -> None:
     """Write the format that the path's ending names."""
     kind = _format_of(path)
     if kind == "TIFF":
-        with path.open("w+b") as file, TiffImagePlugin.AppendingTiffWriter(file) as writer:
-            for page in pages:
-                writer.write(_tiff(page))
-                writer.newFrame()
+        # In memory, since the writer goes back to its file when it is collected.
+        writer = TiffImagePlugin.AppendingTiffWriter(content := io.BytesIO())
+        for page in pages:
+            writer.write(_tiff(page))
+            writer.newFrame()
+        path.write_bytes(content.getvalue())
     else:
         path.write_bytes(_deep_png(pages[0]) if kind == "PNG" and _is_deep(pages[0]) else _encoded(pages[0], kind))
 

@@ -4,7 +4,7 @@ import gzip
 import shutil
 import tarfile
 import zlib
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from ..core.errors import InputError, JobError
 from ..data.sources.wilds import FOLDER
@@ -70,15 +70,7 @@ def _unpack(archive: Path, folder: Path, most_bytes: int) -> None:
             most_bytes -= member.size
             if most_bytes < 0 or not (member.isfile() or member.isdir()):
                 raise tarfile.TarError(f"{member.name} is a link, a device or far too large")
-            # By hand, since Python before 3.11.4 has no extraction filter.
-            name = PureWindowsPath(member.name)  # which knows both kinds of slash, and drives
-            if name.anchor or ".." in name.parts or ":" in member.name:
-                raise tarfile.TarError(f"{member.name} would lie outside the folder")
-            if content := members.extractfile(member):
-                target = folder.joinpath(*name.parts)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with target.open("wb") as file:
-                    shutil.copyfileobj(content, file)
+            members.extract(member, folder, filter="data")
         while stream.read(1 << 20):  # gzip checks its CRC only at the very end
             pass
 

@@ -10,20 +10,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 import psutil
 
 from ..core.errors import Error, InputError, JobError, import_extra
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-
 _CRASHED = "Its worker process crashed or ran out of memory."
 
 
-def run_tasks(
+def run_tasks[Task, Result](
     work: Callable[[Task], Result], tasks: Sequence[Task], workers: int | None = None, scheduler: str | None = None
 ) -> Iterator[tuple[Task, Result | Error]]:
     """Yield each task with its result as it finishes. A task that fails gives its error, and stops no other."""
@@ -37,14 +34,14 @@ def run_tasks(
         yield tasks[index], outcome
 
 
-def _attempt(work: Callable[[Task], Result], index: int, task: Task) -> tuple[int, Result | Error]:
+def _attempt[Task, Result](work: Callable[[Task], Result], index: int, task: Task) -> tuple[int, Result | Error]:
     try:
         return index, work(task)
     except Error as error:
         return index, error
 
 
-def _locally(work: Callable[[Task], Any], tasks: Sequence[Task], workers: int) -> Iterator[tuple[int, Any]]:
+def _locally[Task](work: Callable[[Task], Any], tasks: Sequence[Task], workers: int) -> Iterator[tuple[int, Any]]:
     def run(indices: list[int]) -> Iterator[tuple[int, Any]]:
         pool = _start_pool(workers)
         try:
@@ -96,7 +93,7 @@ def _follow_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _on_cluster(work: Callable[[Task], Any], tasks: Sequence[Task], address: str) -> Iterator[tuple[int, Any]]:
+def _on_cluster[Task](work: Callable[[Task], Any], tasks: Sequence[Task], address: str) -> Iterator[tuple[int, Any]]:
     distributed = import_extra("distributed", "dask")
     try:
         client = distributed.Client(address, set_as_default=False)

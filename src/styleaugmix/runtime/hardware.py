@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from ..core.seeds import derive_seed
 from .folder import claim
 
 _LAUNCHER_SIZES = ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")  # as accelerate reads them
-Network = TypeVar("Network", bound=nn.Module)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -40,7 +39,7 @@ def best_device(name: str | torch.device | None = None) -> torch.device:
         raise InputError(f"The device {str(name)!r} cannot be used ({cause}). Try --device cpu.") from error
 
 
-def place(network: Network, device: torch.device) -> Network:
+def place[Network: nn.Module](network: Network, device: torch.device) -> Network:
     """Move a network to a device, in the memory layout that convolutions are fastest in."""
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

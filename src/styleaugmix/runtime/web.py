@@ -1,15 +1,12 @@
 """HTTP with retries, for servers that drop connections and ask for patience."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import requests
 import tenacity
 
 from ..core.errors import JobError
-
-T = TypeVar("T")
-Outcome = TypeVar("Outcome")
 
 ATTEMPTS = 8
 FIRST_WAIT_S = 0.25
@@ -38,7 +35,7 @@ class PassingFault(Exception):
         self.wait_s = wait_s
 
 
-def with_retries(url: str, attempt: Callable[[], T]) -> T:
+def with_retries[T](url: str, attempt: Callable[[], T]) -> T:
     back_off = tenacity.wait_exponential(FIRST_WAIT_S)
 
     def wait(state: Any) -> float:
@@ -58,7 +55,7 @@ def with_retries(url: str, attempt: Callable[[], T]) -> T:
         raise Unreachable(f"{public(url)} failed {ATTEMPTS} times ({cause}). Try again later.") from error
 
 
-def until_outage(outcomes: Iterable[tuple[T, Outcome]]) -> Iterator[tuple[T, Outcome]]:
+def until_outage[T, Outcome](outcomes: Iterable[tuple[T, Outcome]]) -> Iterator[tuple[T, Outcome]]:
     """Pass on each slide with its outcome, but stop the job once the server seems to be down for all of them."""
     in_a_row = 0
     for slide, outcome in outcomes:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 from ..core.errors import Error, InputError
 from ..core.records import Format
@@ -15,8 +14,6 @@ from .coordinates import coordinate_file, coordinates_digest
 from .digests import is_same_slide
 from .settings import GridSettings
 from .slide import SlideSource
-
-Result = TypeVar("Result")
 
 RECORDS_FOLDER = "records"
 
@@ -57,7 +54,7 @@ class SlideLedger:
         """The names of all finished slides, from this run and earlier ones."""
         return [name for name in sorted(self.records) if self._is_done(name)]
 
-    def run(
+    def run[Result](
         self,
         title: str,
         work: Callable[[SlideSource], Result],

@@ -132,7 +132,7 @@ def _rgb_order(channels: list[ElementTree.Element]) -> list[int]:
 
 def _levels_of(series: Any, rgb_order: list[int]) -> list[StoredLevel]:
     """The levels of a series whose pages may be channels, focal planes or moments."""
-    channels = series.sizes.get("channel", 1) if series.keyframe.samplesperpixel == 1 else 1
+    channels = series.sizes.get("C", 1) if series.keyframe.samplesperpixel == 1 else 1
     if channels not in (1, 3):
         raise _not_rgb()
     if (planes := len(series.pages) // channels) > 1:

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 import torch
 
@@ -14,13 +13,11 @@ from ..training.classifier.fitting import Plan, fit
 from ..training.classifier.runs import Run
 from .comparison_settings import ComparisonSettings
 
-Key = TypeVar("Key")
-
 # A Dask worker runs tasks in threads, which would share PyTorch's random generator.
 _ONE_RUN_AT_A_TIME = threading.Lock()
 
 
-def run_all(
+def run_all[Key](
     plans: Mapping[Key, Plan], settings: ComparisonSettings, harmless: tuple[type[Error], ...] = ()
 ) -> dict[Key, Run]:
     """Every plan's run, less those that failed in a `harmless` way. Any other failure is raised once all have run."""

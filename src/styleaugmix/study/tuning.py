@@ -8,12 +8,12 @@ import numpy as np
 from ..runtime.loop import Diverged
 from ..training.classifier.fitting import Plan
 from .comparison_settings import ComparisonSettings
-from .running import Key, run_all
+from .running import run_all
 
 _RATE_FACTOR = 4.0
 
 
-def tuned(plans: Mapping[Key, Plan], settings: ComparisonSettings) -> dict[Key, Plan]:
+def tuned[Key](plans: Mapping[Key, Plan], settings: ComparisonSettings) -> dict[Key, Plan]:
     """Each plan with the settings of its trial that validated best. A trial that diverged is simply not chosen."""
     trials = {
         (key, number): replace(_trial(plan, number), folder=plan.folder / f"trial-{number}")

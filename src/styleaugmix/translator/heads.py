@@ -1,12 +1,9 @@
 """The ways in which a network is told its domain."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
-
-Network = TypeVar("Network", bound=nn.Module)
 
 # A domain's vector is in few batches, so it has to move faster than the shared weights.
 DOMAIN_GAIN = 4.0
@@ -21,7 +18,7 @@ def domain_vectors(domains: int, features: int) -> nn.Parameter:
     return nn.Parameter(0.1 * torch.randn(domains, features))
 
 
-def initialised(network: Network) -> Network:
+def initialised[Network: nn.Module](network: Network) -> Network:
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
