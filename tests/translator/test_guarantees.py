@@ -62,6 +62,14 @@ def test_more_stain_is_always_darker_and_never_by_a_jump(restain, stain):
     assert np.abs(after).max() < 12 * np.abs(before).max()
 
 
+def test_a_far_denser_target_makes_no_threshold_beside_the_glass(translator):
+    ramp = np.exp(-np.linspace(0, 4, 1500)[None, :, None] * (0.07, 0.99, 0.11))
+    style = translator.style_of(ramp)
+    style[1] += 20
+    before, after = np.diff(ramp[0] @ LUMA), np.diff(translator(ramp, style)[0] @ LUMA)
+    assert np.abs(after).max() < 12 * np.abs(before).max()
+
+
 @pytest.mark.parametrize("colour", [(0, 0, 0), (175, 35, 45), (30, 65, 165), (30, 115, 80), (35, 35, 38)])
 def test_padding_blood_and_pen_have_no_say(translator, patches, colour):
     beside = np.concatenate([patches, np.full((8, 96, 36, 3), colour, np.uint8)], 2)

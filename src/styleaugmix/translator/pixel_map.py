@@ -24,7 +24,7 @@ from .density import (
 )
 from .stains import RANKS, STAIN_SIZE, TINY, Stain
 
-_NARROWEST_PIECE, _FLATTEST_BY_GLASS = 0.02, 0.05
+_NARROWEST_PIECE, _FLATTEST_BY_GLASS, _STEEPEST_BY_GLASS = 0.02, 0.05, 7.0
 # The least and the most by which a curve multiplies differences, and the most for those of colour, where a higher gain
 # would show the noise of JPEG as green and cyan blotches.
 _GAINS, _RESTRAINED_GAINS = (0.2, 5.0, 2.5), (0.3, 2.4, 1.3)
@@ -98,6 +98,7 @@ def fit_curve(source: Stain, target: Stain, restraint: Value) -> Curve:
     too_dark = (changes[0] - white - (most - 1) * width).clamp(min=0)
     change = changes[0] - restraint * too_dark
     white = white.clamp(max=change + (1 - _FLATTEST_BY_GLASS) * width)
+    width = width.clamp(min=(change - white) / _STEEPEST_BY_GLASS)  # or it would be a threshold
     first = Piece(width, [(change - white) / width])
     return Curve(lightest - width, [white, *changes[1:]], [first, *pieces], source.mean[1:], [g - 1 for g in gains])
 
