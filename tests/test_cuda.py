@@ -20,16 +20,6 @@ def test_a_gpu_gives_the_cpus_colours(batch, module_device, scale):
     assert (result.cpu().float() - expected).abs().max() <= scale
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (97, 131), (9, 5000), (700, 650)])
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_the_cuda_kernels_agree_with_pytorch(shape, layout):
-    translator = sam.Translator.load().cuda()
-    images, styles = torch.rand(3, 3, *shape).cuda().contiguous(memory_format=layout), translator.sample_styles(3)
-    for source in (None, translator.source_of(images[:1])):
-        expected = translator(images.clone().requires_grad_(), styles, source=source, strength=0.8)
-        assert torch.allclose(translator(images, styles, source=source, strength=0.8), expected, atol=2e-4)
-
-
 @pytest.mark.parametrize(("dtype", "white"), [(torch.uint16, 65535), (torch.float16, 1), (torch.float64, 1)])
 def test_other_types_and_a_new_thread_on_a_stream_of_its_own(translator, batch, dtype, white):
     images, styles = (batch / 255 * white).to(dtype), translator.sample_styles(len(batch))

@@ -1,7 +1,6 @@
 """The `compact` preset: a style is a measured stain, and the generator takes each image's own stain to it."""
 
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -102,10 +101,7 @@ class CompactGenerator(nn.Module):
         return self.restain(images * 0.5 + 0.5, styles, 1.0, None) * 2 - 1
 
     def restain(self, images: Tensor, styles: Tensor, strength: float, source: Tensor | None) -> Tensor:
-        learns = torch.is_grad_enabled() and (styles.requires_grad or self.kept.requires_grad)
-        if _suits_cuda_kernel(images) and not learns:
-            return self._restain_with_cuda(images, styles, strength, source)
-        if suits_kernel(images) and not learns:
+        if suits_kernel(images) and not (torch.is_grad_enabled() and (styles.requires_grad or self.kept.requires_grad)):
             pixels = kernel_pixels(images)
             tallies = compiled().tally_of(pixels) if source is None else _tally_in(source).numpy(force=True)
             result = torch.from_numpy(compiled().restain(pixels, self.recipes(tallies, styles, strength)))
@@ -119,14 +115,6 @@ class CompactGenerator(nn.Module):
         refocused = refocus(_around(brightness_of(pixel)), sharpness)
         restained = restain_pixel(fit_curve(present, wanted, restraint), strength, pixel, refocused)
         return from_unit(torch.stack(restained, 1), images.dtype)
-
-    def _restain_with_cuda(self, images: Tensor, styles: Tensor, strength: float, source: Tensor | None) -> Tensor:
-        kernel, pixels = _cuda_kernel(), images.float() if images.is_floating_point() else images
-        tallies = kernel.tally_of(pixels) if source is None else _tally_in(source).to(images.device, torch.float32)
-        stains = self.reader(tallies).expand(images.shape[0], -1)
-        styles = styles.to(stains)
-        recipes = F.pad(torch.cat([stains, self.targets(stains, styles), styles[:, -2:]], 1), (0, 1), value=strength)
-        return kernel.restain(pixels, recipes).to(images.dtype)
 
     def targets(self, stains: Tensor, styles: Tensor) -> Tensor:
         """The stains that images of `stains` get under `styles`."""
@@ -149,25 +137,7 @@ def _around(planes: Tensor) -> list[Pixel]:
 
 
 def suits_kernel(images: Tensor) -> bool:
-    return images.is_cpu and _needs_only_values(images)
-
-
-def _suits_cuda_kernel(images: Tensor) -> bool:
-    return images.is_cuda and _needs_only_values(images) and _cuda_kernel() is not None
-
-
-def _needs_only_values(images: Tensor) -> bool:
-    return not images.requires_grad and not torch.compiler.is_compiling() and images.numel() > 0
-
-
-@cache
-def _cuda_kernel() -> Any:
-    """PyTorch's CUDA builds for Linux bring NVIDIA's bindings. Its other builds restain with tensor operations."""
-    if torch.version.cuda is None or not (find_spec("cuda") and find_spec("cuda.bindings")):
-        return None
-    from . import cuda_kernel
-
-    return cuda_kernel
+    return images.is_cpu and not images.requires_grad and not torch.compiler.is_compiling() and images.numel() > 0
 
 
 def kernel_pixels(images: Tensor) -> np.ndarray:

@@ -5,7 +5,7 @@ check for negative ones would keep loops from being vectorised.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..core.images import NUMPY_WHITE
 from .density import Pixel, brightness_of
 from .lanes import WIDTH, Block, Lanes, over_blocks
 from .machine_code import compiled
-from .pixel_map import restaining
+from .pixel_map import fit_curve, refocus, restain_pixel
 from .stains import (
     BANDS,
     BINS,
@@ -33,6 +33,7 @@ from .stains import (
     STEPS,
     SUMS,
     TALLY_SHAPE,
+    Stain,
     read_pixel,
     sample_step,
     says,
@@ -51,8 +52,19 @@ def _pixel_in(block: Block) -> Pixel:
 
 
 def _restaining(recipe: list[Lanes]) -> Callable[[Block], None]:
-    restain = restaining(recipe)
-    return lambda block: block.write(restain(_pixel_in(block), partial(block.read, 3)))
+    sharpness, restraint, strength = recipe[2 * STAIN_SIZE :]
+    curve = fit_curve(Stain.of(recipe), Stain.of(recipe[STAIN_SIZE:]), restraint)
+
+    def restain(block: Block) -> None:
+        around = [(block.read(3, down, -1), block.read(3, down), block.read(3, down, 1)) for down in (-1, 0, 1)]
+        block.write(
+            [
+                value.clamp(0, 1)
+                for value in restain_pixel(curve, strength, _pixel_in(block), refocus(around, sharpness))
+            ]
+        )
+
+    return restain
 
 
 _restain_blocks = over_blocks(_restaining, _RECIPE_SIZE)
@@ -93,7 +105,7 @@ def stains_of(tallies: np.ndarray) -> np.ndarray:
 
 
 def recipes_for(sources: np.ndarray, targets: np.ndarray, manners: np.ndarray, strength: float) -> np.ndarray:
-    """What `pixel_map.restaining` takes, for each image."""
+    """For each image: its stain, its target, its style's sharpness and restraint, and the strength."""
     recipes = np.empty((len(targets), _RECIPE_SIZE), float32)
     recipes[:, :STAIN_SIZE], recipes[:, STAIN_SIZE:-3] = sources, targets
     recipes[:, -3:-1], recipes[:, -1] = manners, strength

@@ -1,11 +1,10 @@
 """What the compact generator does to one pixel, and the curve with which it takes one stain to another.
 
-PyTorch runs these functions on whole planes, with gradients and on any device, and the same ones are compiled for a
-CPU and for CUDA. The guarantees in docs/translators.md come from the limits here, so they hold for any
-style and any weights.
+PyTorch runs these functions on whole planes, with gradients and on any device, and `kernel.py` compiles the same ones
+for a CPU. The guarantees in docs/translators.md come from the limits here, so they hold for any style and any weights.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .density import (
@@ -22,7 +21,7 @@ from .density import (
     to_brightness,
     to_density,
 )
-from .stains import RANKS, STAIN_SIZE, TINY, Stain
+from .stains import RANKS, TINY, Stain
 
 _NARROWEST_PIECE, _FLATTEST_BY_GLASS, _STEEPEST_BY_GLASS = 0.02, 0.05, 7.0
 # The least and the most by which a curve multiplies differences, and the most for those of colour, where a higher gain
@@ -55,21 +54,6 @@ class Curve(NamedTuple):
     """The source's mean warmth and purple."""
     stretches: Sequence[Value]
     """How much of its distance from each centre a colour gains."""
-
-
-def restaining(recipe: Sequence[Value]) -> Callable[[Pixel, Callable[[int, int], Value]], list[Value]]:
-    """What a kernel does to each pixel of an image, given the brightness so many places down and to the right of it.
-
-    A recipe is the image's stain, its target, its style's sharpness and restraint, and the strength.
-    """
-    sharpness, restraint, strength = recipe[2 * STAIN_SIZE :]
-    curve = fit_curve(Stain.of(recipe), Stain.of(recipe[STAIN_SIZE:]), restraint)
-
-    def restain(pixel: Pixel, brightness_at: Callable[[int, int], Value]) -> list[Value]:
-        around = [(brightness_at(down, -1), brightness_at(down, 0), brightness_at(down, 1)) for down in (-1, 0, 1)]
-        return [value.clamp(0, 1) for value in restain_pixel(curve, strength, pixel, refocus(around, sharpness))]
-
-    return restain
 
 
 def fit_curve(source: Stain, target: Stain, restraint: Value) -> Curve:

@@ -97,28 +97,14 @@ def says(tissue: Value, foreign: Value, glass: Value, shore: Value) -> tuple[Val
     return foreign_say, glass_say, _PRIOR_SHARE * (tissue + foreign + glass) + TINY
 
 
-def samples_of(images: Tensor) -> Tensor:
-    step = sample_step(*images.shape[2:])
-    return images[:, :, ::step, ::step]
-
-
-def summands_of(pixel: Pixel) -> list[Value]:
-    """A pixel's row of the tally, and then what it adds to each column."""
-    row, density, warmth, purple = read_pixel(pixel)
-    return [row, 0 * row + 1, density, warmth, purple, warmth * warmth, purple * purple]
-
-
 def tally_of(images: Tensor) -> Tensor:
     """The tally of each NCHW image in 0 to 1."""
-    samples = samples_of(images)
-    return tallied(torch.stack(summands_of((samples[:, 0], samples[:, 1], samples[:, 2])), 3))
-
-
-def tallied(summands: Tensor) -> Tensor:
-    """The tallies of images whose samples have these summands, which come last."""
-    rows = summands[..., 0].long().clamp(0, KINDS * BINS - 1)  # NaN, too, has to land in some row
-    sums = summands[..., 1:]
-    tally = sums.new_zeros(summands.shape[0], *TALLY_SHAPE)
+    step = sample_step(*images.shape[2:])
+    samples = images[:, :, ::step, ::step]
+    rows, density, warmth, purple = read_pixel((samples[:, 0], samples[:, 1], samples[:, 2]))
+    rows = rows.long().clamp(0, KINDS * BINS - 1)  # NaN, too, has to land in some row
+    sums = torch.stack([torch.ones_like(density), density, warmth, purple, warmth * warmth, purple * purple], 3)
+    tally = sums.new_zeros(images.shape[0], *TALLY_SHAPE)
     tally = tally.scatter_add(1, rows.flatten(1)[:, :, None].expand(-1, -1, SUMS), sums.flatten(1, 2))
     glass = rows // BINS == GLASS
     shore = (glass[:, :, 1:] != glass[:, :, :-1]).sum((1, 2)).to(tally)
